@@ -1,0 +1,13 @@
+# Between nodes: a numbered frame with its condition and its preprocessing.
+std_msgs/Header header
+uint64 index
+string file
+int64 arrived_ns  # on the monotonic clock
+string route  # dropped or error; empty for a frame that needs an answer
+string reason
+Pixels pixels
+Quality quality
+float32 quality_ms
+bool adapt
+string local_recipe
+string server_recipe

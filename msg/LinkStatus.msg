@@ -1,0 +1,8 @@
+# The link to the server, as cloud_bridge measures it.
+bool up
+string reason  # why it is down
+string server
+float32 round_trip_ms
+float32 throughput_kbps  # 0 until measured
+uint32 window  # requests that may be in flight
+uint32 max_request_bytes  # the size that still arrives in time; 0 is any

@@ -1,0 +1,4 @@
+# Between nodes: a frame's end, before `output` filters it and picks its tier.
+Result result
+Findings findings
+Findings local  # the local answer, when the server's replaced it

@@ -1,0 +1,5 @@
+# Between nodes: one frame from `camera`.
+std_msgs/Header header
+string file
+string error  # why the frame could not be read
+Pixels pixels

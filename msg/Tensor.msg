@@ -1,0 +1,4 @@
+# Between nodes: a named array.
+string name
+uint32[] shape
+float32[] data
