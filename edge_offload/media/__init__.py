@@ -1,0 +1,1 @@
+"""Bags, videos, folders and image encodings."""

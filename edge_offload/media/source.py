@@ -1,0 +1,28 @@
+"""What every source of frames looks like."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from edge_offload.media.picture import Picture
+
+FOLDER_INTERVAL_NS = 100_000_000  # pictures have no time of their own, so they play at 10 Hz
+
+
+@dataclass(frozen=True)
+class Shot:
+    """One frame. `load` decodes it, or raises `BadImage`."""
+
+    load: Callable[[], Picture]
+    stamp_ns: int
+    time_ns: int  # when it was recorded, which paces a replay in real time
+    frame_id: str = "camera"
+    file: str = ""
+
+
+@dataclass(frozen=True)
+class Source:
+    shots: Callable[[], Iterator[Shot | None]]  # a live source yields None while it has nothing
+    total: int = 0  # 0 when unknown
+    live: bool = False
