@@ -1,0 +1,1 @@
+"""Model adapters, their export to ONNX, and the cache."""

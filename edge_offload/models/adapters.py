@@ -1,0 +1,130 @@
+"""Pictures in, answers out, for the graphs that our export writes."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+
+from edge_offload.answer import Answer
+from edge_offload.media.picture import Picture
+from edge_offload.models.card import METADATA_KEY, ModelCard
+
+PATCH = 16
+SCORE_FLOOR = 0.02  # boxes below it are never reported
+_INNER = ("queries", "scene", "attention", "tokens")
+
+
+class Model:
+    """A model in onnxruntime. Subclasses say how a picture goes in and an answer comes out."""
+
+    batches = True  # whether the graph takes several pictures at once
+    takes_patches = False
+
+    def __init__(self, session: ort.InferenceSession, card: ModelCard, precision: str) -> None:
+        self.session = session
+        self.card = card
+        self.precision = precision
+        self.provider = "cpu"
+        self.fingerprint = ""  # of its file
+        self.warning = ""  # why a better provider is not in use
+        self._outputs = [output.name for output in session.get_outputs()]
+
+    def feed(self, picture: Picture, side: int = 0) -> dict[str, np.ndarray]:
+        """The graph's inputs for one picture, without the batch axis."""
+        raise NotImplementedError
+
+    def read(self, outputs: dict[str, np.ndarray], picture: Picture) -> Answer:
+        raise NotImplementedError
+
+    def predict(self, picture: Picture, side: int = 0) -> Answer:
+        return self.run([(self.feed(picture, side), picture)])[0]
+
+    def run(self, jobs: Sequence[tuple[dict[str, np.ndarray], Picture]]) -> list[Answer]:
+        """Answer feeds in order. On a GPU, those of one shape go through as one batch."""
+        groups: dict[Any, list[int]] = defaultdict(list)
+        together = self.batches and self.precision != "int8"  # INT8 scales span the whole batch
+        for row, (feed, _) in enumerate(jobs):
+            groups[tuple(value.shape for value in feed.values()) if together else row].append(row)
+        answers = {}
+        for rows in groups.values():
+            batch = {key: np.stack([jobs[row][0][key] for row in rows]) for key in jobs[rows[0]][0]}
+            values = self.session.run(self._outputs, batch)
+            for place, row in enumerate(rows):
+                outputs = {
+                    key: value[place] for key, value in zip(self._outputs, values, strict=True)
+                }
+                answers[row] = self.read(outputs, jobs[row][1])
+        return [answers[row] for row in range(len(jobs))]
+
+
+class Detector(Model):
+    def __init__(self, session: ort.InferenceSession, card: ModelCard, precision: str) -> None:
+        super().__init__(session, card, precision)
+        batch, height, _, _ = session.get_inputs()[0].shape
+        self.batches = not isinstance(batch, int)
+        self._square = isinstance(height, int)
+
+    def feed(self, picture: Picture, side: int = 0) -> dict[str, np.ndarray]:
+        if self._square:
+            return {"image": picture.resized(self.card.side, self.card.side)}
+        side = min(side or self.card.side, self.card.side)
+        return {"image": picture.resized(*picture.size_at(side, multiple=32))}
+
+    def read(self, outputs: dict[str, np.ndarray], picture: Picture) -> Answer:
+        classes = outputs["classes"].astype(np.int32)
+        answer = Answer(outputs["scores"], classes, outputs["boxes"].clip(0, 1), _inner(outputs))
+        return answer.take(answer.scores >= SCORE_FLOOR).best_first()
+
+
+class Classifier(Model):
+    """Sees the whole frame, squeezed to a square. Answers with every class's probability."""
+
+    def feed(self, picture: Picture, side: int = 0) -> dict[str, np.ndarray]:
+        return {"image": picture.resized(self.card.side, self.card.side)}
+
+    def read(self, outputs: dict[str, np.ndarray], picture: Picture) -> Answer:
+        scores = outputs["scores"]
+        return Answer(scores, np.arange(len(scores), dtype=np.int32), inner=_inner(outputs))
+
+
+class PatchClassifier(Classifier):
+    """A vision transformer, which runs on any subset of its patches."""
+
+    takes_patches = True
+
+    def feed(self, picture: Picture, side: int = 0) -> dict[str, np.ndarray]:
+        patches = to_patches(picture.resized(self.card.side, self.card.side))
+        return self.feed_patches(patches, np.arange(len(patches)))
+
+    def feed_patches(self, patches: np.ndarray, positions: np.ndarray) -> dict[str, np.ndarray]:
+        return {"patches": patches, "positions": positions.astype(np.int64)}
+
+
+def to_patches(pixels: np.ndarray) -> np.ndarray:
+    """Cut an image into its 16×16 patches, row by row."""
+    rows, columns = pixels.shape[0] // PATCH, pixels.shape[1] // PATCH
+    grid = pixels.reshape(rows, PATCH, columns, PATCH, 3).swapaxes(1, 2)
+    return grid.reshape(-1, PATCH, PATCH, 3)
+
+
+def from_patches(patches: np.ndarray, columns: int) -> np.ndarray:
+    grid = patches.reshape(-1, columns, PATCH, PATCH, 3).swapaxes(1, 2)
+    return grid.reshape(-1, columns * PATCH, 3)
+
+
+def adapt_exported(session: ort.InferenceSession) -> Model:
+    text = session.get_modelmeta().custom_metadata_map[METADATA_KEY]
+    card = ModelCard.from_json(text)
+    kind: type[Model] = Detector if card.task == "detect" else Classifier
+    if session.get_inputs()[0].name == "patches":
+        kind = PatchClassifier
+    return kind(session, card, json.loads(text)["precision"])
+
+
+def _inner(outputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {key: outputs[key] for key in _INNER if key in outputs}

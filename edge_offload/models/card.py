@@ -1,0 +1,65 @@
+"""How a model is named, and what it says about itself."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from edge_offload.errors import UserError
+
+METADATA_KEY = "edge_offload"
+MAX_SIDE = 4096
+
+
+@dataclass(frozen=True)
+class ModelName:
+    """`SOURCE[@SIDE]`: a hub name, a folder or an ONNX file, and its input's long side."""
+
+    source: str
+    side: int = 0  # 0: the model's own
+
+    @classmethod
+    def parse(cls, text: str) -> ModelName:
+        sized = re.fullmatch(r"(.+)@(\d+)", text.strip())
+        if not sized:
+            return cls(text.strip())
+        if not 32 <= int(sized[2]) <= MAX_SIDE:
+            raise UserError(f"model '{text}': the size after @ must be 32 to {MAX_SIDE}")
+        return cls(sized[1], int(sized[2]))
+
+    @property
+    def path(self) -> Path | None:
+        """The file or folder, unless this is a hub name."""
+        path = Path(self.source).expanduser()
+        looks_local = self.source.startswith(("/", ".", "~")) or path.suffix.lower() == ".onnx"
+        return path if looks_local or path.is_dir() else None
+
+    @property
+    def identity(self) -> str:
+        """The name that profiles know it by, which holds when its files move to another machine."""
+        checkpoint = self.path.resolve().name if self.path else self.source
+        return f"{checkpoint}@{self.side}" if self.side else checkpoint
+
+    def __str__(self) -> str:
+        return f"{self.source}@{self.side}" if self.side else self.source
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """A model, whatever its precision and provider."""
+
+    task: str
+    identity: str
+    side: int
+    labels: tuple[str, ...]
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> ModelCard:
+        fields = json.loads(text)
+        labels = tuple(str(label) for label in fields["labels"])
+        return cls(str(fields["task"]), str(fields["identity"]), int(fields["side"]), labels)

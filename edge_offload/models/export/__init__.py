@@ -1,0 +1,1 @@
+"""Checkpoint to ONNX. Needs the extra `export` and runs in a process of its own."""

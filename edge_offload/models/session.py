@@ -1,0 +1,100 @@
+"""onnxruntime sessions: which provider, which precision, how many threads."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+
+from edge_offload.errors import UserError, one_line
+from edge_offload.models.cache import cache_folder
+from edge_offload.processes import usable_cores
+
+log = logging.getLogger(__name__)
+
+# Best first, each with the precision that it wants. TensorRT and OpenVINO lower it themselves.
+PROVIDERS = {
+    "tensorrt": ("TensorrtExecutionProvider", "float32"),
+    "cuda": ("CUDAExecutionProvider", "float16"),
+    "openvino": ("OpenVINOExecutionProvider", "float32"),
+    "cpu": ("CPUExecutionProvider", "int8"),
+}
+GPU_PROVIDERS = ("tensorrt", "cuda")
+_MOST_AUTOMATIC_THREADS = 4  # small models gain little from more, and a robot has other work
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """How to run a model. `shared` says that other busy processes use the same cores."""
+
+    provider: str = "auto"
+    precision: str = "auto"
+    threads: int = 0
+    shared: bool = False
+    bundle: Path | None = None
+
+    def candidates(self) -> list[str]:
+        """The providers to try, in order. The CPU is always the last."""
+        present = ort.get_available_providers()
+        if self.provider == "auto":
+            return [name for name, (full, _) in PROVIDERS.items() if full in present]
+        return list(dict.fromkeys([self.provider, "cpu"]))
+
+    def precision_on(self, provider: str) -> str:
+        return PROVIDERS[provider][1] if self.precision == "auto" else self.precision
+
+
+class ProviderError(Exception):
+    """A provider is not installed, or did not start."""
+
+
+def open_session(model: Path | bytes, provider: str, runtime: Runtime) -> ort.InferenceSession:
+    full_name = PROVIDERS[provider][0]
+    if full_name not in ort.get_available_providers():
+        raise ProviderError(f"this build of onnxruntime has no {full_name}")
+    options = ort.SessionOptions()
+    options.log_severity_level = 3
+    options.intra_op_num_threads = runtime.threads or min(usable_cores(), _MOST_AUTOMATIC_THREADS)
+    # Spinning between operators is faster on cores of one's own; it never outlasts a call.
+    options.add_session_config_entry(
+        "session.intra_op.allow_spinning", str(int(not runtime.shared))
+    )
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    try:
+        session = ort.InferenceSession(model, options, providers=_provider_chain(provider))
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        if provider != "cpu":
+            raise ProviderError(one_line(error)) from error
+        what = model if isinstance(model, Path) else "the model"
+        raise UserError(f"{what} is not a usable ONNX file: {one_line(error)}") from error
+    if full_name not in session.get_providers():
+        raise ProviderError(f"{full_name} did not start; check its libraries and driver")
+    return session
+
+
+def small_session(model: Path | bytes) -> ort.InferenceSession:
+    """For estimators and scores, which are too small for threads or a GPU to pay."""
+    return open_session(model, "cpu", Runtime(threads=1, shared=True))
+
+
+def _provider_chain(provider: str) -> list[Any]:
+    cuda = ("CUDAExecutionProvider", {"cudnn_conv_algo_search": "HEURISTIC"})
+    engines = cache_folder() / provider
+    if provider in ("tensorrt", "openvino"):
+        engines.mkdir(parents=True, exist_ok=True)
+    tensorrt = {
+        "trt_fp16_enable": True,
+        "trt_engine_cache_enable": True,
+        "trt_engine_cache_path": str(engines),
+        "trt_timing_cache_enable": True,
+    }
+    chains: dict[str, list[Any]] = {
+        "tensorrt": [("TensorrtExecutionProvider", tensorrt), cuda],
+        "cuda": [cuda],
+        "openvino": [("OpenVINOExecutionProvider", {"cache_dir": str(engines)})],
+        "cpu": [],
+    }
+    return [*chains[provider], "CPUExecutionProvider"]
