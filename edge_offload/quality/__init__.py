@@ -1,0 +1,1 @@
+"""Condition scores, preprocessing, calibration and tiers."""

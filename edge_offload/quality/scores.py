@@ -1,0 +1,50 @@
+"""Four learned scores of an image's condition."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from edge_offload.media.picture import Picture
+from edge_offload.models.session import small_session
+
+SIDE = 160
+SHIPPED = Path(__file__).with_name("scores.onnx")
+CONDITIONS = ("dark", "bright", "blur", "occlusion", "distance")
+_DARK_BELOW = 0.45
+
+
+class Quality(NamedTuple):
+    """Scores from 0 (fine) to 1 (bad), and the mean grey level from 0 to 1."""
+
+    blur: float = 0.0
+    exposure: float = 0.0
+    occlusion: float = 0.0
+    distance: float = 0.0
+    brightness: float = 0.5
+
+    def conditions(self) -> dict[str, float]:
+        """The strength of each of `CONDITIONS`."""
+        dark = self.exposure if self.brightness < _DARK_BELOW else 0.0
+        strengths = (dark, self.exposure - dark, self.blur, self.occlusion, self.distance)
+        return dict(zip(CONDITIONS, strengths, strict=True))
+
+
+def thumbnail(picture: Picture) -> np.ndarray:
+    """What the scores see: grey, so that a mono camera is like any other, and of one size."""
+    grey = cv2.cvtColor(picture.resized(*picture.size_at(2 * SIDE)), cv2.COLOR_BGR2GRAY)
+    square = cv2.resize(grey, (2 * SIDE, 2 * SIDE), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(square, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+
+
+class Scorer:
+    def __init__(self, model: Path = SHIPPED) -> None:
+        self._session = small_session(model)
+
+    def score(self, grey: np.ndarray) -> Quality:
+        """Score a `thumbnail`."""
+        (scores,) = self._session.run(None, {"grey": grey[None]})[0].clip(0, 1)
+        return Quality(*scores.tolist(), brightness=float(np.float32(cv2.mean(grey)[0] / 255)))

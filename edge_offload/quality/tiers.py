@@ -1,0 +1,60 @@
+"""How far an answer can be trusted, and what would improve the next one."""
+
+from __future__ import annotations
+
+import enum
+from typing import NamedTuple
+
+from edge_offload.quality.scores import Quality
+
+FAULT = 0.45  # a condition this strong is worth acting on
+
+
+class Code(enum.IntEnum):
+    """The constants of `msg/Guidance.msg`."""
+
+    NONE = 0
+    MORE_LIGHT = 1
+    LESS_LIGHT = 2
+    SLOW_DOWN = 3
+    MOVE_CLOSER = 4
+    CLEAR_LENS = 5
+
+
+_ADVICE = {
+    "dark": (Code.MORE_LIGHT, "The image is too dark: add light."),
+    "bright": (
+        Code.LESS_LIGHT,
+        "The image is too bright: lower the exposure or turn from the light.",
+    ),
+    "blur": (Code.SLOW_DOWN, "The image is blurred: slow down, or check the focus."),
+    "occlusion": (Code.CLEAR_LENS, "Something covers part of the view: clear the lens."),
+    "distance": (Code.MOVE_CLOSER, "The subject is small in the frame: move closer."),
+}
+
+
+class Verdict(NamedTuple):
+    tier: str
+    code: Code = Code.NONE
+    text: str = ""
+
+
+def judge(top: float, found: bool, quality: Quality, tau_high: float, tau_low: float) -> Verdict:
+    """`top` is the best calibrated score, and `found` says whether anything is reported."""
+    if top >= tau_high:
+        return Verdict("id")
+    if top >= tau_low:
+        return Verdict("top_k")
+    strengths = quality.conditions()
+    distance = strengths.pop("distance")
+    # Bad light also hides edges and looks like a cover, so it is named first.
+    faults = [name for name in ("dark", "bright") if strengths[name] >= FAULT]
+    if not faults and max(strengths.values()) >= FAULT:
+        faults = [max(strengths, key=lambda name: strengths[name])]
+    if faults:
+        return Verdict("guidance", *_ADVICE[faults[0]])
+    if not found:
+        return Verdict("id")  # an empty scene, well seen
+    if distance >= FAULT:
+        return Verdict("guidance", *_ADVICE["distance"])
+    return Verdict("guidance", Code.NONE, "The image is fine, but the answer is unsure.")
