@@ -1,0 +1,1 @@
+"""What goes on the wire: patch selectors, composers and the payload."""

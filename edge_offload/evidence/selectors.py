@@ -1,0 +1,111 @@
+"""Which patches to send. Each selector returns `count` distinct positions in a grid."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Patches:
+    """What is known of a frame's patches, a row for each."""
+
+    columns: int
+    rows: int
+    importance: np.ndarray
+    tokens: np.ndarray
+
+
+def prefix(patches: Patches, count: int, k: float) -> np.ndarray:
+    return np.argsort(-patches.importance, kind="stable")[:count]
+
+
+def sage(patches: Patches, count: int, k: float) -> np.ndarray:
+    """Of the k × count most important, keep adding the one least like any already chosen."""
+    candidates = prefix(patches, max(count, round(k * count)), k)
+    return candidates[_farthest(_similarity(patches.tokens[candidates]), 1, count)]
+
+
+def bat(patches: Patches, count: int, k: float) -> np.ndarray:
+    """Half of the budget by importance, and half for diversity among all the rest."""
+    order = prefix(patches, len(patches.importance), k)
+    return order[_farthest(_similarity(patches.tokens[order]), math.ceil(count / 2), count)]
+
+
+def tome(patches: Patches, count: int, k: float) -> np.ndarray:
+    """Bipartite soft matching down to `count` groups; each sends its most important patch."""
+    sums, best = patches.tokens.astype(np.float32), np.arange(len(patches.tokens))
+    while len(best) > count:
+        similarity = _unit(sums[0::2]) @ _unit(sums[1::2]).T
+        merging = np.argsort(-similarity.max(axis=1), kind="stable")
+        merging = merging[: min(len(best) - count, max(1, len(best) // 4))]
+        for source, target in zip(
+            2 * merging, 2 * similarity.argmax(axis=1)[merging] + 1, strict=True
+        ):
+            sums[target] += sums[source]
+            best[target] = max(best[target], best[source], key=lambda p: patches.importance[p])
+        sums, best = np.delete(sums, 2 * merging, axis=0), np.delete(best, 2 * merging)
+    return best
+
+
+def grid(patches: Patches, count: int, k: float) -> np.ndarray:
+    """Evenly spaced rows, each with its share of evenly spaced patches."""
+    lines = round(math.sqrt(count * patches.rows / patches.columns))
+    lines = min(max(lines, math.ceil(count / patches.columns)), patches.rows, count)
+    shares = np.diff(np.arange(lines + 1) * count // lines)
+    return np.concatenate(
+        [
+            row * patches.columns + _spread(share, patches.columns)
+            for row, share in zip(_spread(lines, patches.rows), shares, strict=True)
+        ]
+    )
+
+
+def at_random(patches: Patches, count: int, k: float) -> np.ndarray:
+    """Seeded by the frame itself, so that a replay repeats."""
+    seed = zlib.crc32(patches.tokens.tobytes())
+    return np.random.default_rng(seed).permutation(len(patches.tokens))[:count]
+
+
+SELECTORS: dict[str, Callable[[Patches, int, float], np.ndarray]] = {
+    "sage": sage,
+    "prefix": prefix,
+    "grid": grid,
+    "random": at_random,
+    "tome": tome,
+    "bat": bat,
+}
+NEED_ATTENTION = ("sage", "prefix", "tome", "bat")
+
+
+def coverage(positions: np.ndarray, columns: int, rows: int) -> float:
+    """The share of a 7×7 grid's cells that hold a chosen patch."""
+    cells = positions // columns * 7 // rows * 7 + positions % columns * 7 // columns
+    return len(np.unique(cells)) / 49
+
+
+def _spread(count: int, length: int) -> np.ndarray:
+    return ((np.arange(count) + 0.5) * length / count).astype(int)
+
+
+def _unit(tokens: np.ndarray) -> np.ndarray:
+    return tokens / np.sqrt(np.einsum("ij,ij->i", tokens, tokens) + 1e-12)[:, None]
+
+
+def _similarity(tokens: np.ndarray) -> np.ndarray:
+    unit = _unit(tokens)
+    return unit @ unit.T
+
+
+def _farthest(similarity: np.ndarray, first: int, count: int) -> list[int]:
+    """Rows 0 to `first`, then each time the row whose nearest chosen row is least similar."""
+    np.fill_diagonal(similarity, np.inf)
+    chosen, nearest = list(range(first)), similarity[:first].max(axis=0)
+    while len(chosen) < count:
+        chosen.append(row := int(nearest.argmin()))
+        np.maximum(nearest, similarity[row], out=nearest)
+    return chosen
