@@ -1,0 +1,1 @@
+"""Estimators, thresholder, arbiter and the router's state machine."""

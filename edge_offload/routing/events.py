@@ -1,0 +1,194 @@
+"""The vocabulary of the router's state machine: settings, events in, actions out."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+LIVE_DEADLINE_S = 1.0
+WATCHDOG_S = 60.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The router's parameters; `edge_offload.parameters` describes them and holds the defaults."""
+
+    budget: float
+    burst: int
+    policy: str
+    eta: float
+    deadline_ms: float
+    max_request_bytes: int
+    patch_budget: int
+    max_uplink_kbps: float
+    composer: str
+    sage_k: float
+    seed: int
+    replay: bool
+
+    @property
+    def deadline_s(self) -> float:
+        return self.deadline_ms / 1000 or (WATCHDOG_S if self.replay else LIVE_DEADLINE_S)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one request may hold. 0 is no limit."""
+
+    max_request_bytes: int = 0
+    patch_budget: int = 0
+    composer: str = "auto"
+    sage_k: float = 2.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which estimators decide: one before the local pass, one after it, or both."""
+
+    before: str = ""
+    after: str = ""
+    skip_share: float = 1.0  # with both: the part of the budget that `before` hands out
+    fixed_threshold: float | None = None  # a rule rather than a ranking
+
+
+class Rules(Protocol):
+    """What the state machine needs to know from a profile."""
+
+    useful_bytes: int  # under a rate cap, send fewer requests rather than smaller ones than this
+
+    def plan(self, settings: Settings, limits: Limits) -> Plan: ...
+
+    def refusal(self, limits: Limits) -> str:
+        """Why no useful evidence fits the limits; empty if some does."""
+
+    def needs_local(self, limits: Limits) -> bool:
+        """Whether a request under these limits depends on the local answer."""
+
+
+@dataclass(frozen=True)
+class Admitted:
+    ticket: int
+    stamp_ns: int
+    waited_s: float = 0.0  # since the frame arrived; it counts against the deadline
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """A frame that was dropped or unreadable. It keeps its place in the order."""
+
+    ticket: int
+    route: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Scored:
+    ticket: int
+    estimator: str
+    score: float
+
+
+@dataclass(frozen=True)
+class LocalDone:
+    ticket: int
+    error: str = ""
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Dispatched:
+    ticket: int
+    size: int = 0
+    refusal: str = ""  # why nothing was sent
+    by_link: bool = False
+
+
+@dataclass(frozen=True)
+class ServerDone:
+    ticket: int
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Link:
+    up: bool
+    reason: str = ""
+    window: int = 8
+    max_request_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class WorkerLost:
+    """A worker died or was deactivated, with whatever jobs it held."""
+
+    node: str
+
+
+@dataclass(frozen=True)
+class Tick:
+    """Only time has passed."""
+
+
+Event = (
+    Settings
+    | Admitted
+    | Rejected
+    | Scored
+    | LocalDone
+    | Dispatched
+    | ServerDone
+    | Link
+    | WorkerLost
+    | Tick
+)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    ticket: int
+    estimator: str
+
+
+@dataclass(frozen=True)
+class RunLocal:
+    ticket: int
+    urgent: bool = False
+
+
+@dataclass(frozen=True)
+class Compose:
+    ticket: int
+    limits: Limits
+    deadline: float
+
+
+@dataclass
+class Decision:
+    ticket: int
+    policy: str
+    budget: float
+    limits: Limits
+    offload: bool = False
+    skipped_local: bool = False
+    estimator: str = ""
+    score: float = math.nan
+    threshold: float = math.nan
+    credit: float = 0.0
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Finished:
+    ticket: int
+    route: str
+    reason: str = ""
+    offloaded: bool = False
+    weak_ran: bool = False
+    uplink_bytes: int = 0
+    merged: bool = False  # the local answer belongs in the result, beside the server's
+    disturbed: bool = False  # the link or the clock decided
+    budget: float = 0.0
+
+
+Action = Estimate | RunLocal | Compose | Decision | Finished

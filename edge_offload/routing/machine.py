@@ -1,0 +1,379 @@
+"""The router as a state machine with no I/O: events and the time go in, actions come out.
+
+Frames take turns. In its turn a frame earns credit, is judged and, if chosen, has its request
+composed and sent; only then does the next frame's turn begin. So the budget is spent in frame
+order, however the workers' answers interleave. Local passes and requests overlap freely.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+from edge_offload.routing import events as ev
+from edge_offload.routing.allowance import Allowance
+from edge_offload.routing.thresholder import Bucket, Thresholder
+
+MAX_FRAMES = 24  # that may be open at once; each holds its pixels
+_MARGIN_S = 0.02  # for messages to travel
+
+
+class Work(enum.Enum):
+    NONE = enum.auto()
+    COMPOSING = enum.auto()  # a request that may or may not have left
+    RUNNING = enum.auto()
+    DONE = enum.auto()
+    FAILED = enum.auto()
+
+
+@dataclass
+class _Frame:
+    ticket: int
+    settings: ev.Settings
+    admitted: float
+    clock: float  # for the rate cap
+    plan: ev.Plan = field(default_factory=ev.Plan)
+    scores: dict[str, float] = field(default_factory=dict)
+    decision: ev.Decision | None = None  # set when its turn begins
+    share: float = 0.0  # of frames, that the budget and the rate cap allow
+    limits: ev.Limits = field(default_factory=ev.Limits)
+    judged_before: bool = False
+    settled: bool = False  # its turn is over
+    local: Work = Work.NONE
+    server: Work = Work.NONE
+    early_reply: Work | None = None  # the answer overtook the news that the request had left
+    merge: bool = False
+    size: int = 0
+    reason: str = ""
+    local_error: str = ""
+    disturbed: bool = False
+    end: ev.Finished | None = None
+
+    @property
+    def deadline(self) -> float:
+        return self.admitted + self.settings.deadline_s
+
+    @property
+    def awaits_server(self) -> bool:
+        return self.server in (Work.COMPOSING, Work.RUNNING)
+
+
+class Router:
+    def __init__(self, settings: ev.Settings, rules: ev.Rules) -> None:
+        self._settings = settings
+        self._rules = rules
+        self._allowance = Allowance(rules)
+        self._bucket = Bucket(settings.burst)
+        self._skip_pace = Bucket(settings.burst)  # paces a cascade's first stage; holds no credit
+        self._thresholders: dict[tuple[str, str], Thresholder] = {}
+        self._frames: dict[int, _Frame] = {}  # admitted, and not yet ended
+        self._order: deque[_Frame] = deque()
+        self._turns: deque[_Frame] = deque()
+        self._local_s = 0.1
+        self._now = 0.0
+        self._actions: list[ev.Action] = []
+
+    def handle(self, event: ev.Event, now: float) -> list[ev.Action]:
+        """Take one event. `Finished` comes once for every frame, in the order of entry."""
+        self._now = now
+        self._apply(event)
+        self._watch_clocks()
+        while self._turns and (self._turns[0].settled or self._take_turn(self._turns[0])):
+            self._turns.popleft()
+        for frame in list(self._frames.values()):
+            self._try_to_end(frame)
+        while self._order and (end := self._order[0].end):
+            self._order.popleft()
+            self._actions.append(end)
+        actions, self._actions = self._actions, []
+        return actions
+
+    def has_room(self) -> bool:
+        """Whether another frame would be taken up at once. Replay keeps one more in hand."""
+        frames = self._frames.values()
+        busy = sum(
+            f.local is Work.RUNNING or (f.local is Work.NONE and not f.settled) for f in frames
+        )
+        waiting = len(self._turns)
+        depth = 2 if self._settings.replay else 1
+        return busy < depth and waiting <= depth and len(self._frames) < MAX_FRAMES
+
+    def next_wake(self) -> float:
+        """When the next `Tick` is due, if nothing else happens."""
+        times = [start for _, start in self._fallback_starts(self._skipped())]
+        for frame in self._frames.values():
+            if frame.awaits_server or (not frame.settled and frame.deadline > self._now):
+                times.append(frame.deadline)
+            times.append(frame.deadline + ev.WATCHDOG_S)
+        return min(times, default=math.inf)
+
+    # Events
+
+    def _apply(self, event: ev.Event) -> None:
+        match event:
+            case ev.Settings():
+                self._settings = event
+            case ev.Link():
+                if self._allowance.link.up and not event.up:
+                    self._bucket.empty()  # so that the server's return brings no burst
+                self._allowance.link = event
+            case ev.Admitted():
+                self._admit(event)
+            case ev.Rejected():
+                end = ev.Finished(
+                    event.ticket, event.route, event.reason, budget=self._settings.budget
+                )
+                self._order.append(_Frame(event.ticket, self._settings, 0, 0, end=end))
+            case ev.WorkerLost():
+                self._lose(event.node)
+            case ev.Tick():
+                pass
+            case _ if event.ticket in self._frames:
+                self._hear(self._frames[event.ticket], event)
+
+    def _admit(self, event: ev.Admitted) -> None:
+        settings = self._settings
+        clock = self._allowance.admit(event.stamp_ns, self._now, settings)
+        frame = _Frame(event.ticket, settings, self._now - event.waited_s, clock)
+        self._frames[frame.ticket] = frame
+        self._order.append(frame)
+        self._turns.append(frame)
+        frame.share, frame.limits = self._allowance.steady(settings)
+        if frame.share > 0 and self._allowance.link.up and not self._rules.refusal(frame.limits):
+            frame.plan = self._rules.plan(replace(settings, budget=frame.share), frame.limits)
+        if frame.plan.before:
+            self._actions.append(ev.Estimate(frame.ticket, frame.plan.before))
+        else:
+            self._run_local(frame)
+
+    def _hear(
+        self, frame: _Frame, event: ev.Scored | ev.LocalDone | ev.Dispatched | ev.ServerDone
+    ) -> None:
+        match event:
+            case ev.Scored():
+                score = event.score if math.isfinite(event.score) else -math.inf
+                frame.scores.setdefault(event.estimator, score)
+            case ev.LocalDone() if frame.local is Work.RUNNING:
+                frame.local = Work.FAILED if event.error else Work.DONE
+                frame.local_error = event.error
+                if event.seconds:
+                    self._local_s += 0.25 * (event.seconds - self._local_s)
+                if frame.plan.after and not frame.settled and not event.error:
+                    self._actions.append(ev.Estimate(frame.ticket, frame.plan.after))
+            case ev.Dispatched() if frame.server is Work.COMPOSING and event.refusal:
+                self._bucket.refund()
+                frame.server, frame.disturbed = Work.NONE, event.by_link
+                self._keep_local(frame, event.refusal, say_in_result=True)
+            case ev.Dispatched() if frame.server is Work.COMPOSING:
+                self._sent(frame, event.size)
+                frame.server = frame.early_reply or Work.RUNNING
+            case ev.ServerDone() if frame.server is Work.COMPOSING and not frame.early_reply:
+                frame.early_reply = Work.FAILED if event.error else Work.DONE
+                frame.reason = event.error
+            case ev.ServerDone() if frame.server is Work.RUNNING and self._now <= frame.deadline:
+                frame.server = Work.FAILED if event.error else Work.DONE
+                frame.reason = event.error
+
+    def _lose(self, node: str) -> None:
+        reason = f"{node} stopped while it held the frame"
+        for frame in self._frames.values():
+            if node == "weak_detector" and frame.local is Work.RUNNING:
+                frame.local, frame.local_error = Work.FAILED, reason
+            held = (Work.COMPOSING, Work.RUNNING) if node == "cloud_bridge" else (Work.COMPOSING,)
+            if node != "weak_detector" and frame.server in held:
+                self._give_up(frame, reason)
+
+    def _watch_clocks(self) -> None:
+        for frame in self._frames.values():
+            if frame.awaits_server and self._now >= frame.deadline:
+                milliseconds = frame.settings.deadline_s * 1000
+                self._give_up(frame, f"no answer from the server within {milliseconds:g} ms")
+            if frame.local is Work.RUNNING and self._now >= frame.deadline + ev.WATCHDOG_S:
+                frame.local, frame.local_error = Work.FAILED, "the local model never answered"
+        for frame, start in self._fallback_starts(self._skipped()):
+            if self._now >= start:
+                self._run_local(frame, urgent=True)
+
+    # A frame's turn
+
+    def _take_turn(self, frame: _Frame) -> bool:
+        """Take the frame as far as it can go. True once its turn is over."""
+        if frame.server is Work.COMPOSING:
+            return False
+        if frame.decision is None and not self._begin_turn(frame):
+            return frame.settled
+        decision, plan = frame.decision, frame.plan
+        assert decision is not None
+        if self._now >= frame.deadline:
+            frame.disturbed = True
+            self._keep_local(frame, "the deadline passed before a request could leave", True)
+            return True
+        if plan.before and not frame.judged_before:
+            if plan.before not in frame.scores:
+                return False
+            frame.judged_before = True
+            decision.offload = self._judge(frame, plan.before)
+            decision.skipped_local = decision.offload and not self._rules.needs_local(
+                decision.limits
+            )
+            if not decision.skipped_local:
+                self._run_local(frame)
+        if not decision.skipped_local and (decision.offload or plan.after):
+            if frame.local is Work.FAILED:
+                self._keep_local(frame, "the local model failed")
+                return True
+            if frame.local is not Work.DONE:
+                return False
+        if not decision.offload and plan.after:
+            if plan.after not in frame.scores:
+                return False
+            decision.offload = self._judge(frame, plan.after)
+        if not decision.offload:
+            self._keep_local(frame, decision.reason)
+            return True
+        self._offload(frame, decision)
+        return False
+
+    def _begin_turn(self, frame: _Frame) -> bool:
+        """Earn the frame's credit if it could be sent. False if it waits, or has to stay local."""
+        settings, link = frame.settings, self._allowance.link
+        full = sum(other.awaits_server for other in self._frames.values()) >= link.window
+        if full and settings.replay and link.up and self._now < frame.deadline:
+            return False
+        limits = self._allowance.now(frame.limits, settings, frame.clock, self._now)
+        frame.decision = ev.Decision(frame.ticket, settings.policy, settings.budget, limits)
+        self._bucket.tune(settings.budget, settings.burst)
+        if settings.budget <= 0:
+            self._keep_local(frame, "the budget is 0")
+        elif refusal := self._rules.refusal(frame.limits):
+            self._keep_local(frame, refusal, say_in_result=True)
+        elif not link.up or not (frame.plan.before or frame.plan.after):
+            frame.disturbed = True
+            self._keep_local(frame, f"the link is down: {link.reason or 'reconnecting'}", True)
+        elif full:
+            frame.disturbed = True
+            self._keep_local(frame, "the link is busy", say_in_result=True)
+        else:
+            self._bucket.earn(frame.share)
+            if self._rules.refusal(limits) or not self._allowance.worth_it(limits, frame.limits):
+                self._keep_local(frame, "max_uplink_kbps is used up", say_in_result=True)
+        return not frame.settled
+
+    def _judge(self, frame: _Frame, estimator: str) -> bool:
+        decision, plan, score = frame.decision, frame.plan, frame.scores[estimator]
+        assert decision is not None
+        first_of_two = estimator == plan.before and bool(plan.after)
+        skipped = frame.share * plan.skip_share if plan.before and plan.after else 0.0
+        if plan.fixed_threshold is not None:
+            wanted, threshold = score >= plan.fixed_threshold, plan.fixed_threshold
+        else:
+            if first_of_two:
+                self._skip_pace.tune(skipped, frame.settings.burst)
+                self._skip_pace.earn(skipped)
+                share = self._skip_pace.steer(skipped) if self._bucket.steer(frame.share) else 0.0
+            else:
+                share = self._bucket.steer((frame.share - skipped) / max(1 - skipped, 1e-9))
+            # A cascade's second stage sees only the easier frames, so it has its own history.
+            key = (estimator, "" if estimator == plan.before else plan.before)
+            if key not in self._thresholders:
+                self._thresholders[key] = Thresholder(frame.settings.seed)
+            wanted, threshold = self._thresholders[key].decide(score, share)
+        chosen = wanted and self._bucket.can_spend()
+        if chosen and first_of_two:
+            self._skip_pace.spend()
+        decision.estimator, decision.score, decision.threshold = estimator, score, threshold
+        if wanted != chosen or threshold == math.inf:
+            decision.reason = "the budget is used up"
+        elif threshold == -math.inf:
+            decision.reason = "the budget has credit to spare"
+        else:
+            decision.reason = f"the score is {'above' if chosen else 'below'} the threshold"
+        return chosen
+
+    def _offload(self, frame: _Frame, decision: ev.Decision) -> None:
+        self._bucket.spend()
+        frame.server, frame.merge = Work.COMPOSING, not decision.skipped_local
+        self._actions.append(ev.Compose(frame.ticket, decision.limits, frame.deadline))
+        skipped = self._skipped()
+        if decision.skipped_local and any(
+            s <= self._now for _, s in self._fallback_starts(skipped)
+        ):
+            decision.skipped_local = False
+            self._run_local(frame, urgent=True)
+
+    def _sent(self, frame: _Frame, size: int) -> None:
+        frame.size = size
+        self._allowance.spend(size, frame.settings, frame.clock, self._now)
+        self._settle(frame)
+
+    def _give_up(self, frame: _Frame, reason: str) -> None:
+        if frame.server is Work.COMPOSING:  # it may have left, so its credit and bytes stay spent
+            assert frame.decision is not None
+            size = frame.decision.limits.max_request_bytes
+            self._allowance.spend(size, frame.settings, frame.clock, self._now)
+            self._settle(frame)
+        frame.server, frame.reason = Work.FAILED, reason
+
+    def _keep_local(self, frame: _Frame, reason: str, say_in_result: bool = False) -> None:
+        assert frame.decision is not None
+        frame.decision.offload = frame.decision.skipped_local = False
+        frame.decision.reason = reason
+        frame.reason = reason if say_in_result else ""
+        self._settle(frame)
+        self._run_local(frame)
+
+    def _settle(self, frame: _Frame) -> None:
+        assert frame.decision is not None
+        frame.settled = True
+        frame.decision.credit = min(self._bucket.credit, frame.settings.burst)
+        self._actions.append(frame.decision)
+
+    # The local pass, and the end
+
+    def _run_local(self, frame: _Frame, urgent: bool = False) -> None:
+        if frame.local is Work.NONE:
+            frame.local = Work.RUNNING
+            self._actions.append(ev.RunLocal(frame.ticket, urgent))
+
+    def _skipped(self) -> list[_Frame]:
+        """Frames that depend on the server alone, the last deadline first."""
+        alone = [f for f in self._frames.values() if f.awaits_server and f.local is Work.NONE]
+        return sorted(alone, key=lambda frame: -frame.deadline)
+
+    def _fallback_starts(self, skipped: list[_Frame]) -> list[tuple[_Frame, float]]:
+        """When each local pass must be asked for, so that all of them end by their deadlines.
+
+        The worker runs one pass at a time, and may have just begun another frame's.
+        """
+        starts, latest = [], math.inf
+        for frame in skipped:
+            latest = min(latest, frame.deadline - _MARGIN_S) - self._local_s
+            starts.append((frame, latest - self._local_s))
+        return starts
+
+    def _try_to_end(self, frame: _Frame) -> None:
+        if not frame.settled or frame.awaits_server:
+            return
+        if frame.server is Work.DONE:
+            route = "cloud"
+        else:
+            self._run_local(frame, urgent=True)
+            if frame.local is Work.RUNNING:
+                return
+            route = "fallback" if frame.server is Work.FAILED else "local"
+            if frame.local is Work.FAILED:
+                route, frame.reason = "error", frame.local_error
+        frame.end = ev.Finished(
+            frame.ticket,
+            route,
+            frame.reason,
+            offloaded=frame.size > 0,
+            weak_ran=frame.local is not Work.NONE,
+            uplink_bytes=frame.size,
+            merged=route == "cloud" and frame.merge,
+            disturbed=frame.disturbed or frame.server is Work.FAILED,
+            budget=frame.settings.budget,
+        )
+        del self._frames[frame.ticket]

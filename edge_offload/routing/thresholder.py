@@ -1,0 +1,93 @@
+"""From a stream of scores to yes or no, at a given rate and without looking ahead."""
+
+from __future__ import annotations
+
+import bisect
+import math
+import random
+from collections import deque
+
+HISTORY = 500  # scores that the running quantile remembers
+_FIRST_REACH = 2.0  # credit may stray this far right after a change of the budget,
+_REACH_PER_FRAME = 0.025  # and this much further with each frame
+_PRESSURE = 1.0  # log-odds added to the share at the edge of the band
+
+
+class Bucket:
+    """Credit for offloads: each frame earns the budget, each request spends 1.
+
+    Credit stays within 0 and `burst`, so n frames in a row never offload more than
+    budget × n + burst. It also stays within a band around where it stood when the budget last
+    changed. The band widens frame by frame, so a new budget shows at once, and a steady one
+    may save up for a run of hard frames.
+    """
+
+    def __init__(self, burst: int) -> None:
+        self.credit = burst / 2
+        self._tuned: tuple[float, int] | None = None
+        self._burst = burst
+        self._origin = self.credit
+        self._frames = 0
+
+    def tune(self, budget: float, burst: int) -> None:
+        if self._tuned != (budget, burst):
+            self._tuned, self._burst = (budget, burst), burst
+            self._restart(min(self.credit, burst))
+
+    def empty(self) -> None:
+        self._restart(0.0)
+
+    def earn(self, amount: float) -> None:
+        self.credit = min(self.credit, self._band()[1]) + amount
+        self._frames += 1
+
+    def can_spend(self) -> bool:
+        return self.credit >= 1 - 1e-9
+
+    def spend(self) -> None:
+        self.credit -= 1
+
+    def refund(self) -> None:
+        """Undo this frame's `spend`."""
+        self.credit += 1
+
+    def steer(self, share: float) -> float:
+        """The share to offload now, so that credit neither runs out nor spills over."""
+        low, high = self._band()
+        if share <= 0 or self.credit - 1 < low - 1e-9:
+            return 0.0
+        if share >= 1 or self.credit > high:
+            return 1.0
+        position = 2 * (self.credit - low - 1) / max(high - low - 1, 1e-9) - 1
+        odds = share / (1 - share) * math.exp(_PRESSURE * position)
+        return odds / (1 + odds)
+
+    def _restart(self, credit: float) -> None:
+        self.credit = self._origin = credit
+        self._frames = 0
+
+    def _band(self) -> tuple[float, float]:
+        reach = _FIRST_REACH + _REACH_PER_FRAME * self._frames
+        return max(0.0, self._origin - reach), min(float(self._burst), self._origin + reach)
+
+
+class Thresholder:
+    """A running quantile of one estimator's scores. Ties are broken by seeded chance."""
+
+    def __init__(self, seed: int) -> None:
+        self._random = random.Random(seed)
+        self._recent: deque[float] = deque()
+        self._sorted: list[float] = []
+
+    def decide(self, score: float, share: float) -> tuple[bool, float]:
+        """Whether the score is among the top `share` of recent ones, and the threshold."""
+        if len(self._recent) == HISTORY:
+            del self._sorted[bisect.bisect_left(self._sorted, self._recent.popleft())]
+        self._recent.append(score)
+        bisect.insort(self._sorted, score)
+        below = bisect.bisect_left(self._sorted, score)
+        rank = self._random.uniform(below, bisect.bisect_right(self._sorted, score))
+        if share <= 0 or share >= 1:
+            return share >= 1, -math.inf if share >= 1 else math.inf
+        cut = (1 - share) * len(self._sorted)
+        return rank >= cut, self._sorted[min(int(cut), len(self._sorted) - 1)]
