@@ -1,0 +1,248 @@
+"""The robot's side of the link: asynchronous requests, health, and failing over."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+
+import grpc
+from open_inference.grpc import protocol
+from open_inference.grpc.service import GRPCInferenceServiceStub
+
+from edge_offload.answer import Answer
+from edge_offload.cloud import wire
+from edge_offload.cloud.pacing import Pacer
+from edge_offload.cloud.security import Security, split_address
+from edge_offload.evidence.payload import Payload
+from edge_offload.models.card import ModelCard
+from edge_offload.tasks import TASKS
+
+_PROBE_EVERY_S = 0.5
+_PROBE_TIMEOUT_S = 3.0
+_PING_EVERY_S = 0.5
+_PING_TIMEOUT_S = 1.5
+_FAILURES_TO_GIVE_UP = 3
+_OPTIONS = (
+    ("grpc.use_local_subchannel_pool", 1),  # so that a new channel has no backoff to sit out
+    ("grpc.enable_retries", 0),  # every send spends budget
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.max_receive_message_length", wire.MAX_ANSWER_BYTES),
+)
+
+
+class LinkError(Exception):
+    """A request was not sent, or not answered."""
+
+
+@dataclass(frozen=True)
+class Status:
+    up: bool = False
+    reason: str = "not connected yet"
+    tried: bool = False  # every address has had its first chance
+    server: str = ""
+    card: ModelCard | None = None
+
+
+@dataclass(frozen=True)
+class _Connection:
+    address: str
+    channel: grpc.Channel
+    stub: GRPCInferenceServiceStub
+
+
+class Client:
+    """`check` says why a server's model won't do. A `patient` client never gives up on a slow one."""
+
+    def __init__(
+        self,
+        addresses: Sequence[str],
+        security: Security,
+        check: Callable[[ModelCard], str],
+        on_status: Callable[[], None] = lambda: None,
+        most_in_flight: int = 8,
+        patient: bool = False,
+    ) -> None:
+        for address in addresses:
+            split_address(address)
+        self.status = Status()
+        self.pacer = Pacer(most_in_flight)
+        self.in_flight = 0
+        self._addresses, self._security, self._check = addresses, security, check
+        self._on_status, self._most, self._patient = on_status, most_in_flight, patient
+        self._connection: _Connection | None = None
+        self._failures = 0
+        self._lock = threading.RLock()
+        self._wake, self._closed = threading.Event(), False
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closed = True
+        self._wake.set()
+        self._thread.join(0.3)
+
+    def send(self, payload: bytes, timeout_s: float, reply: Future[Answer]) -> int:
+        """Send without waiting, and return the request's size. Raises `LinkError` if nothing left."""
+        with self._lock:
+            connection, card = self._connection, self.status.card
+            if connection is None or card is None:
+                raise LinkError(f"the link is down: {self.status.reason}")
+            if self.in_flight >= self._most:
+                raise LinkError("the link is busy")
+            request, start = wire.to_request(payload), time.monotonic()
+            size = wire.size_of(request)
+            call = connection.stub.ModelInfer.future(request, timeout_s, self._security.metadata)
+            self.in_flight += 1
+
+        def done(_: grpc.Future) -> None:
+            with self._lock:
+                self.in_flight -= 1
+                try:
+                    answer, busy_s = wire.read_answer(
+                        call.result(), card, TASKS[card.task].has_boxes
+                    )
+                except (grpc.RpcError, grpc.FutureCancelledError, wire.BadAnswer) as error:
+                    failure = self._failed(connection, error, size)
+                else:
+                    failure, self._failures = None, 0
+                    self.pacer.answered(size, time.monotonic() - start, busy_s, timeout_s)
+            if failure:
+                reply.set_exception(failure)
+            else:
+                reply.set_result(answer)
+
+        call.add_done_callback(done)
+        return size
+
+    def _failed(self, connection: _Connection, error: Exception, size: int) -> LinkError:
+        code = error.code() if isinstance(error, grpc.RpcError) else None
+        if connection is self._connection:
+            if code == grpc.StatusCode.DEADLINE_EXCEEDED:
+                self.pacer.missed(size)
+            if code == grpc.StatusCode.RESOURCE_EXHAUSTED:  # it is alive, and asks for less
+                self.pacer.missed(0)
+            else:
+                self._failures += 1
+            weary = self._failures >= _FAILURES_TO_GIVE_UP and not self._patient
+            if weary or code == grpc.StatusCode.UNAVAILABLE:
+                self._drop(connection, _explain(error))
+        return LinkError(_explain(error))
+
+    def _drop(self, connection: _Connection, reason: str) -> None:
+        with self._lock:
+            if connection is self._connection:
+                self._connection = None
+                self.status = replace(
+                    self.status, up=False, reason=f"{connection.address}: {reason}"
+                )
+                self._on_status()
+                self._wake.set()
+
+    def _watch(self) -> None:
+        last = ""
+        while not self._closed:
+            if connection := self._connect(avoid=last):
+                self._ping_while_up(connection)
+                connection.channel.close()
+                last = connection.address
+
+    def _ping_while_up(self, connection: _Connection) -> None:
+        request = protocol.ModelReadyRequest(name=wire.MODEL)
+        timeout = 10 * _PING_TIMEOUT_S if self._patient else _PING_TIMEOUT_S
+        while connection is self._connection and not self._closed:
+            start = time.monotonic()
+            ping = connection.stub.ModelReady.future(request, timeout, self._security.metadata)
+            ping.add_done_callback(lambda _: self._wake.set())
+            while not ping.done() and connection is self._connection and not self._closed:
+                self._sleep(_PING_EVERY_S)
+            if not ping.done():
+                return
+            if (error := ping.exception()) or not ping.result().ready:
+                self._drop(connection, _explain(error) if error else "the model is not ready")
+                return
+            self.pacer.pinged(time.monotonic() - start)
+            self._sleep(0)
+            if connection is self._connection and not self._closed:
+                self._sleep(_PING_EVERY_S)
+
+    def _connect(self, avoid: str) -> _Connection | None:
+        """Probe each address on a new channel every half second, until one answers.
+
+        Earlier addresses get a head start, except for the one that has just failed.
+        """
+        order = sorted(self._addresses, key=lambda address: address == avoid)
+        turns, next_probe = itertools.cycle(order), time.monotonic() + 0.2 * (order == [avoid])
+        probes: dict[grpc.Future, _Connection] = {}
+        reasons: dict[str, str] = {}
+        try:
+            while not self._closed:
+                if time.monotonic() >= next_probe:
+                    next_probe = time.monotonic() + _PROBE_EVERY_S / len(order)
+                    connection = self._open(next(turns))
+                    request = wire.to_request(Payload().pack())
+                    probe = connection.stub.ModelInfer.future(
+                        request, _PROBE_TIMEOUT_S, self._security.metadata
+                    )
+                    probes[probe] = connection
+                    probe.add_done_callback(lambda _: self._wake.set())
+                self._sleep(next_probe - time.monotonic())
+                for probe in [probe for probe in probes if probe.done()]:
+                    connection = probes.pop(probe)
+                    if not (reason := self._adopt(connection, probe)):
+                        return connection
+                    connection.channel.close()
+                    reasons[connection.address] = f"{connection.address}: {reason}"
+                    tried = self.status.tried or len(reasons) == len(set(order))
+                    self.status = replace(
+                        self.status, reason="; ".join(reasons.values()), tried=tried
+                    )
+                    self._on_status()
+            return None
+        finally:
+            for connection in probes.values():
+                connection.channel.close()
+
+    def _adopt(self, connection: _Connection, probe: grpc.Future) -> str:
+        try:
+            card = wire.read_card(probe.result())
+        except (grpc.RpcError, wire.BadAnswer) as error:
+            return _explain(error)
+        if reason := self._check(card):
+            return reason
+        with self._lock:
+            self._connection, self._failures = connection, 0
+            self.status = Status(True, "", True, connection.address, card)
+            self._on_status()
+        return ""
+
+    def _open(self, address: str) -> _Connection:
+        security = self._security
+        if security.ca or security.cert:
+            credentials = grpc.ssl_channel_credentials(security.ca, security.key, security.cert)
+            channel = grpc.secure_channel(address, credentials, _OPTIONS)
+        else:
+            channel = grpc.insecure_channel(address, _OPTIONS)
+        return _Connection(address, channel, GRPCInferenceServiceStub(channel))
+
+    def _sleep(self, seconds: float) -> None:
+        self._wake.wait(max(seconds, 0))
+        self._wake.clear()
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, wire.BadAnswer):
+        return f"the server's answer is invalid: {error}"
+    if not isinstance(error, grpc.RpcError) or error.code() == grpc.StatusCode.CANCELLED:
+        return "the connection was given up"
+    if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+        return "no answer from the server in time"
+    details = " ".join(str(error.details()).split())
+    if error.code() == grpc.StatusCode.UNAVAILABLE:
+        return f"the server is unreachable ({details.rpartition(': ')[2][:120]})"
+    return f"the server said {error.code().name}: {details[:200]}"
