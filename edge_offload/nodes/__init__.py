@@ -1,0 +1,1 @@
+"""Thin rclpy shells: the only code that imports rclpy."""

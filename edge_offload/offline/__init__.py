@@ -1,0 +1,1 @@
+"""Datasets, rewards, fitting, evaluation and reports."""

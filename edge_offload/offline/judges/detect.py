@@ -1,0 +1,101 @@
+"""mAP, ΔAP, and the fitting of box scores."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from edge_offload.answer import Answer, logit, sigmoid
+from edge_offload.offline.judges import precision
+from edge_offload.offline.judges.base import Judge, Loss, Truth
+from edge_offload.offline.judges.precision import HIT, IGNORED, Matched
+from edge_offload.tasks.detect import Detect
+
+CALIBRATED_FROM = 0.3  # the raw score from which boxes count in calibration
+_LOOSE = precision.STRICT[:1]
+
+
+class DetectJudge(Judge):
+    metric = "mAP"
+    byte_limits = (8000, 4000, 2000, 16000)
+    patch_limits = (300, 120, 600)
+    methods = (
+        "full/avif",
+        "full/webp",
+        "full/jpeg",
+        "sage+base/avif",
+        "prefix+base/avif",
+        "sage/avif",
+    )
+
+    def pseudo_truth(self, server: Answer) -> Truth:
+        """Boxes that the server is sure of must be found; those that it doubts count neither way."""
+        sure = min(0.9, 0.9 * float(server.scores.max(initial=0)) + 0.05)
+        kept = server.take(server.scores >= 0.5)
+        return Truth(kept.classes, kept.boxes, kept.scores < sure)
+
+    def mark(self, answer: Answer, truth: Truth) -> Matched:
+        return precision.match(answer, truth, precision.STRICT if self.strict else _LOOSE)
+
+    def scores(self, marks: Sequence[Matched], counts: np.ndarray) -> np.ndarray:
+        return 100 * precision.mean_average_precision(marks, counts, self.class_weights)
+
+    def rewards(self, local: Sequence[Matched], server: Sequence[Matched]) -> np.ndarray:
+        return 100 * precision.swap_gains(local, server, self.class_weights)
+
+    def outcomes(self, raw: Answer, shown: Answer, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
+        counted, right = self._judged(raw, truth)
+        counted &= raw.scores >= CALIBRATED_FROM
+        return shown.scores[counted], right[counted]
+
+    def calibration_loss(self, answers: Sequence[Answer], truths: Sequence[Truth]) -> Loss:
+        judged = [self.outcomes(a, a, truth) for a, truth in zip(answers, truths, strict=True)]
+        frame = np.repeat(np.arange(len(judged)), [len(right) for _, right in judged])
+        scores, right = (np.concatenate(column) for column in zip(*judged, strict=True))
+        logits = logit(scores)
+
+        def loss(
+            temperature: np.ndarray, offset: np.ndarray
+        ) -> tuple[float, np.ndarray, np.ndarray]:
+            scaled = logits / temperature[frame]
+            z = scaled + offset[frame]
+            error = sigmoid(z) - right
+            by_temperature, by_offset = (
+                np.bincount(frame, g, len(judged)) for g in (-error * scaled, error)
+            )
+            return float((np.logaddexp(0, z) - right * z).sum()), by_temperature, by_offset
+
+        return loss
+
+    def fit_merge(
+        self,
+        pairs: Sequence[tuple[Answer, Answer]],
+        truths: Sequence[Truth],
+        temperature: float,
+        offset: float,
+    ) -> list[float]:
+        rows, targets = [], []
+        for pair, truth in zip(pairs, truths, strict=True):
+            boxes, features = Detect.merge_candidates(*pair)
+            behind = np.where(
+                np.arange(len(boxes)) < len(pair[0]), 1, 0.5
+            )  # the server's match first
+            counted, right = self._judged(boxes.rescored(boxes.scores * behind), truth)
+            rows.append(features[counted])
+            targets.append(right[counted])
+        features, right = np.concatenate(rows), np.concatenate(targets)
+        if len(np.unique(right)) < 2:
+            return []
+        weights = (
+            LogisticRegression(C=10, fit_intercept=False, max_iter=1000)
+            .fit(features, right)
+            .coef_[0]
+        )
+        weights[list(Detect.MERGE_CONSTANTS)] -= offset
+        return list(map(float, weights * temperature))
+
+    def _judged(self, answer: Answer, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
+        (outcome,) = precision.match(answer, truth, _LOOSE).outcomes
+        return (outcome != IGNORED) & (self.class_weights[answer.classes] > 0), outcome == HIT

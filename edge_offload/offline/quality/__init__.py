@@ -1,0 +1,1 @@
+"""Training the condition scores, and measuring preprocessing and calibration."""
