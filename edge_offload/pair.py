@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+import msgspec
 
 from edge_offload.errors import UserError
+from edge_offload.files import read_json
 from edge_offload.models.card import ModelCard, ModelName
 from edge_offload.models.session import Runtime
 from edge_offload.profile import SHIPPED, Profile, load_profile
@@ -30,6 +33,17 @@ PRESETS = {
 }
 
 
+BUNDLE_VERSION = 1
+BUNDLE_FILES = ("bundle.json", "models", "profile")
+
+
+class _BundleIndex(msgspec.Struct):
+    version: int
+    task: Literal["detect", "classify"]
+    local: str
+    server: str
+
+
 @dataclass(frozen=True)
 class Pair:
     task: Task
@@ -37,7 +51,12 @@ class Pair:
     server: ModelName
     profile: Profile
     folder: Path | None  # the profile's; None for a pair that was never fitted
-    bundle: Path | None = None
+    bundle: Path | None = None  # the folder of a bundle's models
+
+    def models(self, with_server: bool) -> list[tuple[ModelName, str]]:
+        """Every model that runs, with its role."""
+        models = [(name, self.task.name) for name in (self.local, self.server)[: 1 + with_server]]
+        return models + [(ModelName.parse(self.profile.trunk), "trunk")] * bool(self.profile.trunk)
 
     @property
     def scores_model(self) -> Path:
@@ -67,12 +86,13 @@ def resolve(values: Mapping[str, Any]) -> Pair:
         if task_name not in ("", preset_task):
             raise UserError(f"the preset {values['preset']} is for {preset_task}, not {task_name}")
         task_name, local, server = preset_task, local or preset_local, server or preset_server
-    bundle = Path(values["bundle"]).expanduser() if values["bundle"] else None
-    if bundle and not bundle.is_dir():
-        raise UserError(f"the bundle {bundle} is not a folder")
-    folder = Path(values["profile"]).expanduser() if values["profile"] else None
-    if folder is None and bundle and (bundle / "profile").is_dir():
-        folder = bundle / "profile"
+    folder, bundle = Path(values["profile"]).expanduser() if values["profile"] else None, None
+    if values["bundle"]:
+        root = Path(values["bundle"]).expanduser()
+        index, bundle = _bundle_index(root), root / "models"
+        task_name, local, server = task_name or index.task, local or index.local, server or index.server
+        if folder is None and (root / "profile").is_dir():
+            folder = root / "profile"
     if folder is not None:
         return _with_profile(folder, task_name, local, server, bundle)
     task = TASKS[task_name or "detect"]
@@ -85,6 +105,21 @@ def resolve(values: Mapping[str, Any]) -> Pair:
     ).is_dir():
         return _with_profile(SHIPPED / task.name, task.name, "", "", bundle)
     return Pair(task, names[0], names[1], Profile(), None, bundle)
+
+
+def write_bundle_index(folder: Path, pair: Pair) -> None:
+    names = (str(ModelName(str(n.path.resolve()), n.side) if n.path else n) for n in (pair.local, pair.server))
+    index = _BundleIndex(BUNDLE_VERSION, pair.task.name, *names)
+    (folder / BUNDLE_FILES[0]).write_bytes(msgspec.json.encode(index))
+
+
+def _bundle_index(folder: Path) -> _BundleIndex:
+    if not (folder / BUNDLE_FILES[0]).is_file():
+        raise UserError(f"{folder} is not a bundle: it has no {BUNDLE_FILES[0]}")
+    index = read_json(folder / BUNDLE_FILES[0], _BundleIndex, "as a bundle's index")
+    if index.version != BUNDLE_VERSION:
+        raise UserError(f"the bundle {folder} has version {index.version}; upgrade edge_offload")
+    return index
 
 
 def _named(given: str, default: ModelName) -> ModelName:

@@ -7,13 +7,20 @@ import ctypes
 import os
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 _PARENT = "EDGE_OFFLOAD_PARENT"
 _PR_SET_PDEATHSIG = 1
-_GRACE_S = 1.0
+_GRACE_S = 0.7
+_MALLOC = {
+    "MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": (-1, 256 << 20),
+    "MALLOC_ARENA_MAX": (-8, 2),  # each thread's own arena would keep its own peak
+}
+COMMAND = (sys.executable, "-m", "edge_offload.cli")
 
 
 @contextlib.contextmanager
@@ -49,6 +56,19 @@ def end_with_parent() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
         if os.getppid() != int(parent):
             raise SystemExit(1)
+
+
+def settle_libraries() -> None:
+    """Call before numpy and gRPC are imported. What the user has set stays."""
+    # Matrices here are small, and a pool of BLAS threads would spin against the model's.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Otherwise glibc maps, and the kernel clears, every large frame anew.
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    for variable, (option, value) in _MALLOC.items():
+        if mallopt and variable not in os.environ:
+            mallopt(option, value)
 
 
 def usable_cores() -> int:

@@ -19,6 +19,7 @@ from edge_offload.quality.calibration import Calibration
 from edge_offload.quality.chooser import Rule
 
 VERSION = 1
+LEAST_FRAMES = 40  # to fit one on
 INDEX = "profile.json"
 SHIPPED = Path(__file__).with_name("profiles")
 FILES = (INDEX, "conditioned.onnx", "inner.onnx", "skipping.onnx", "edgeml.onnx", "scores.onnx")

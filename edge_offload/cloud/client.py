@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import secrets
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -74,6 +75,7 @@ class Client:
         self._addresses, self._security, self._check = addresses, security, check
         self._on_status, self._most, self._patient = on_status, most_in_flight, patient
         self._connection: _Connection | None = None
+        self._metadata = (*security.metadata, (wire.ROBOT_HEADER, secrets.token_hex(6)))
         self._failures = 0
         self._lock = threading.RLock()
         self._wake, self._closed = threading.Event(), False
@@ -97,7 +99,7 @@ class Client:
                 raise LinkError("the link is busy")
             request, start = wire.to_request(payload), time.monotonic()
             size = wire.size_of(request)
-            call = connection.stub.ModelInfer.future(request, timeout_s, self._security.metadata)
+            call = connection.stub.ModelInfer.future(request, timeout_s, self._metadata)
             self.in_flight += 1
 
         def done(_: grpc.Future) -> None:
@@ -157,7 +159,7 @@ class Client:
         timeout = 10 * _PING_TIMEOUT_S if self._patient else _PING_TIMEOUT_S
         while connection is self._connection and not self._closed:
             start = time.monotonic()
-            ping = connection.stub.ModelReady.future(request, timeout, self._security.metadata)
+            ping = connection.stub.ModelReady.future(request, timeout, self._metadata)
             ping.add_done_callback(lambda _: self._wake.set())
             while not ping.done() and connection is self._connection and not self._closed:
                 self._sleep(_PING_EVERY_S)
@@ -187,7 +189,7 @@ class Client:
                     connection = self._open(next(turns))
                     request = wire.to_request(Payload().pack())
                     probe = connection.stub.ModelInfer.future(
-                        request, _PROBE_TIMEOUT_S, self._security.metadata
+                        request, _PROBE_TIMEOUT_S, self._metadata
                     )
                     probes[probe] = connection
                     probe.add_done_callback(lambda _: self._wake.set())

@@ -11,6 +11,7 @@ from edge_offload.models.card import ModelCard
 
 MODEL = "edge_offload"
 INPUT = "payload"
+ROBOT_HEADER = "robot"  # tells robots apart across reconnections, for fairness
 OUTPUTS = {
     "scores": "FP32",
     "classes": "INT32",
@@ -21,6 +22,11 @@ OUTPUTS = {
 MAX_ANSWER_BYTES = 4 << 20
 _TYPES = {"FP32": "<f4", "INT32": "<i4", "UINT8": "u1"}
 _PREFIX = 5  # that gRPC puts before each message
+
+
+def shape_of(output: str) -> list[int]:
+    """Without the batch axis."""
+    return [-1, 4] if output == "boxes" else [-1]
 
 
 class BadAnswer(Exception):

@@ -66,7 +66,7 @@ def build_once(target: Path, build: Callable[[Path], None]) -> Path:
 def exported(name: ModelName, role: str, precision: str, bundle: Path | None = None) -> Path:
     """The ONNX file of a model in a role (a task, or `trunk`), exported first if need be."""
     if bundle is not None:
-        for candidate in (precision, "float32", "int8"):
+        for candidate in (precision, "float32", "int8", "float16"):
             if (packed := bundle / file_name(name, role, candidate)).exists():
                 return packed
         raise UserError(f"the bundle {bundle} does not hold the model {name.identity}")
@@ -74,6 +74,8 @@ def exported(name: ModelName, role: str, precision: str, bundle: Path | None = N
     if name.path is not None:
         if not name.path.exists():
             raise UserError(f"model '{name.source}': no such file or folder")
+        if name.path.is_file():
+            return name.path
         folder /= fingerprint(name.path)
 
     def export(target: Path) -> None:

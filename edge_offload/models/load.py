@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
 
 from edge_offload.errors import UserError
 from edge_offload.models.adapters import Model, adapt_exported
 from edge_offload.models.cache import exported, fingerprint
-from edge_offload.models.card import ModelName
+from edge_offload.models.card import METADATA_KEY, ModelName
 from edge_offload.models.session import ProviderError, Runtime, open_session
+from edge_offload.models.yolo import Yolo
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +33,18 @@ def load_model(name: ModelName, role: str, runtime: Runtime) -> Model:
     raise UserError(f"no provider can run {name}: {'; '.join(failures)}")
 
 
+def prepare_model(name: ModelName, role: str, runtime: Runtime) -> None:
+    """Fetch and export a model now, so that loading it later is quick."""
+    exported(name, role, runtime.precision_on(runtime.candidates()[0]), runtime.bundle)
+
+
 def _load_on(name: ModelName, role: str, provider: str, runtime: Runtime) -> Model:
     path = exported(name, role, runtime.precision_on(provider), runtime.bundle)
-    model = adapt_exported(open_session(path, provider, runtime))
+    session = open_session(path, provider, runtime)
+    ours = METADATA_KEY in session.get_modelmeta().custom_metadata_map
+    model = adapt_exported(session) if ours else Yolo(session, name)
+    model.card = replace(model.card, identity=name.identity)  # a file may have been renamed
+    if model.card.task != role:
+        raise UserError(f"{name} is a model for {model.card.task}, not for {role}")
     model.fingerprint = fingerprint(path)
     return model

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
@@ -21,6 +22,7 @@ from edge_offload.errors import UserError
 from edge_offload.evidence import restore
 from edge_offload.evidence.compose import Composer, Method
 from edge_offload.evidence.payload import Payload
+from edge_offload.evidence.selectors import coverage
 from edge_offload.media.picture import Picture
 from edge_offload.models.card import ModelCard
 from edge_offload.models.labels import Labels, key
@@ -58,6 +60,7 @@ class Asked:
     answer: Answer
     size: int = 0
     patches: int = 0
+    coverage: float = 1.0
     encodes: int = 0
     compose_ms: float = 0.0
 
@@ -74,7 +77,7 @@ class Row:
 
 
 def progress(items: Sequence[T], what: str) -> Iterable[T]:
-    return tqdm(items, what, unit="frame", mininterval=1, leave=False)
+    return tqdm(items, what, mininterval=0.3 if sys.stderr.isatty() else 15, delay=1, leave=False)
 
 
 class Study:
@@ -100,6 +103,11 @@ class Study:
         self._label_map = {key(theirs): ours for theirs, ours in options.label_map.items()}
         self.judge = JUDGES[self.task.name](self._class_weights(), options.strict)
 
+    @property
+    def metric(self) -> str:
+        name = self.judge.strict_metric if self.options.strict else self.judge.metric
+        return name if self.dataset.labelled else f"agreement with the server ({name})"
+
     def finisher(self, profile: Profile) -> Finisher:
         return Finisher(self.task, profile, self.labels)
 
@@ -119,13 +127,31 @@ class Study:
         evidence = self.composer.compose(picture, local, Method.parse(method), limits, recipe)
         elapsed = 1000 * (time.perf_counter() - start)
         size = wire.size_of(wire.to_request(evidence.payload.pack()))
-        return Asked(self._ask(evidence.payload), size, evidence.patches, evidence.encodes, elapsed)
+        payload, covered = evidence.payload, 1.0
+        if payload.positions:
+            covered = coverage(np.array(payload.positions), *payload.grid)
+        return Asked(self._ask(payload), size, evidence.patches, covered, evidence.encodes, elapsed)
 
-    def attentive(self, row: Row, picture: Picture) -> Answer:
-        """The row's local answer with its tokens, which the memo does not keep."""
-        if "attention" not in row.local.inner:
-            return row.local
-        return recipes.predict(self.live_local, self.task, picture, row.seen.local_recipe)
+    def offload(self, row: Row, method: str, limits: Limits) -> Asked:
+        picture, local = row.sample.load(), row.local
+        if Method.parse(method).needs_local and "attention" in local.inner:
+            # The memo does not keep tokens.
+            local = recipes.predict(self.live_local, self.task, picture, row.seen.local_recipe)
+        return self.server(picture, method, limits, local, row.seen.server_recipe)
+
+    def whole(self, picture: Picture) -> Payload:
+        return self.composer.compose(picture, None, Method("full", codec="jpeg"), Limits()).payload
+
+    def observe_cases(self, cases: Sequence[tuple[Sample, Truth]], profile: Profile) -> list[Row]:
+        """Like `observe`, for frames that were changed after they were labelled."""
+        rows = []
+        for sample, truth in progress(cases, "running both models on degraded frames"):
+            picture = sample.load()
+            chooser = Chooser(self.scorer, profile.local_recipes, profile.server_recipes)
+            seen = chooser.assess(picture, True, self.values["max_passes"])
+            server = self.server(picture, recipe=seen.server_recipe)
+            rows.append(Row(sample, seen, self.local(picture, seen.local_recipe), server, truth))
+        return rows
 
     def observe(self, samples: Sequence[Sample], profile: Profile) -> list[Row]:
         """Run the frames, in order, past the quality stage and both models."""
@@ -143,7 +169,8 @@ class Study:
             else:
                 local = self.local(picture, seen.local_recipe)
             if server_recorded:
-                server = Asked(server_recorded[id(sample)], len(picture.encoded))
+                size = wire.size_of(wire.to_request(self.whole(picture).pack()))
+                server = Asked(server_recorded[id(sample)], size)
             else:
                 server = self.server(picture, recipe=seen.server_recipe)
             rows.append(Row(sample, seen, local, server, self.truth(sample, server.answer)))

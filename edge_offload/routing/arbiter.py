@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from edge_offload.errors import UserError
 from edge_offload.evidence.table import EvidenceTable
 from edge_offload.profile import Profile
 from edge_offload.routing.events import Limits, Plan, Settings
@@ -17,6 +18,13 @@ class Arbiter(EvidenceTable):
         profile = self._profile
         fitted = ("skipping", "conditioned", "cascade", "edgeml") if profile.arbiter else ()
         return (*_ALWAYS, *fitted, *(("dcsb",) if profile.dcsb else ()))
+
+    def check(self, policy: str) -> None:
+        if policy not in self.policies():
+            raise UserError(
+                f"the policy {policy} is not fitted for these models; "
+                f"use one of {', '.join(self.policies())}, or run `edge-offload fit`"
+            )
 
     def plan(self, settings: Settings, limits: Limits) -> Plan:
         policy, skip_share, table = settings.policy, CASCADE_SKIP_SHARE, self._profile.arbiter

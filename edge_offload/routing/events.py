@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Protocol
 
 LIVE_DEADLINE_S = 1.0
 WATCHDOG_S = 60.0
@@ -26,6 +27,10 @@ class Settings:
     sage_k: float
     seed: int
     replay: bool
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Settings:
+        return cls(**{field.name: values[field.name] for field in fields(cls)})
 
     @property
     def deadline_s(self) -> float:

@@ -27,8 +27,13 @@ class Judge(ABC):
     """Scores are in points, from 0 to 100. A mark is what one answer on one frame earned."""
 
     metric: str
+    strict_metric: str
+    trunks: tuple[str, ...]  # that the skipping estimator tries, unless others are named
+    sample: int  # frames that the costly comparisons use, unless another number is named
     byte_limits: tuple[int, ...]  # at which the composers are compared, most telling first
     patch_limits: tuple[int, ...]
+    reported_bytes: tuple[int, ...]
+    reported_patches: tuple[int, ...]  # the first of `patch_limits` among them
     methods: tuple[str, ...]
 
     def __init__(self, class_weights: np.ndarray, strict: bool = False) -> None:

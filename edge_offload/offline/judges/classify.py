@@ -21,9 +21,13 @@ class Marked(NamedTuple):
 
 
 class ClassifyJudge(Judge):
-    metric = "top-1"
+    metric = strict_metric = "top-1"
+    trunks = ("mobilenetv2-lite",)  # a larger trunk would cost as much as the local model
+    sample = 200
     byte_limits = (2400, 1200, 600, 4800)
     patch_limits = (64, 32, 16, 96)
+    reported_bytes = (600, 1200, 2500, 5000)
+    reported_patches = (32, 64, 96)
     methods = (
         "full/webp",
         "full/avif",

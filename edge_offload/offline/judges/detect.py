@@ -18,9 +18,14 @@ _LOOSE = precision.STRICT[:1]
 
 
 class DetectJudge(Judge):
-    metric = "mAP"
+    metric = "mAP@0.5"
+    strict_metric = "mAP@[.5:.95]"
+    trunks = ("timm/resnet18.a1_in1k",)
+    sample = 60
     byte_limits = (8000, 4000, 2000, 16000)
     patch_limits = (300, 120, 600)
+    reported_bytes = (2048, 4096, 8192, 16384)
+    reported_patches = (300,)
     methods = (
         "full/avif",
         "full/webp",

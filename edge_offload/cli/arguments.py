@@ -1,0 +1,39 @@
+"""Flags that several commands share, and how they become parameter values."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from edge_offload.parameters import given
+from edge_offload.parameters.spec import Value
+from edge_offload.parameters.table import SPECS
+
+PAIR = ("task", "preset", "local_model", "server_model", "profile", "bundle")
+RUNTIME = ("provider", "precision", "threads")
+
+
+def add_parameters(parser: argparse.ArgumentParser, *names: str) -> None:
+    """A flag for each of these parameters, and `--set` and `--params-file` for all the others."""
+    for spec in (SPECS[name] for name in names):
+        text = spec.description + (f" ({spec.allowed})" if spec.allowed else "")
+        parser.add_argument(f"--{spec.name.replace('_', '-')}", dest=f"parameter_{spec.name}", help=text, metavar=spec.name.split("_")[-1].upper())
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="NAME=VALUE", help="Set any parameter."
+    )
+    parser.add_argument("--params-file", type=Path, metavar="YAML", help="A ROS parameter file.")
+
+
+def add_output(parser: argparse.ArgumentParser, what: str, required: bool = True) -> None:
+    parser.add_argument("--out", type=Path, required=required, metavar="DIR", help=what)
+    parser.add_argument("--overwrite", action="store_true", help="Replace earlier output.")
+
+
+def given_values(arguments: argparse.Namespace, namespace: str = "/") -> dict[str, Value]:
+    """Only what the user gave. Flags win over `--set`, and that over the file."""
+    values = given.from_file(arguments.params_file, namespace) if arguments.params_file else {}
+    values |= given.from_assignments(arguments.set)
+    for spec in SPECS.values():
+        if (text := getattr(arguments, f"parameter_{spec.name}", None)) is not None:
+            values[spec.name] = spec.check(text)
+    return values

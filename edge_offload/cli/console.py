@@ -1,0 +1,63 @@
+"""What the commands print, and how they notice that they should stop."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+
+from tqdm import tqdm
+
+
+def plain(text: str) -> str:
+    """Users' text without the characters that a terminal would act on."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        tqdm.write(prefix + plain(record.getMessage()), sys.stderr)
+
+
+def start_logging() -> None:
+    log = logging.getLogger("edge_offload")
+    log.handlers, log.propagate = [_Handler()], False
+    log.setLevel(logging.INFO)
+
+
+def print_table(title: str, rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print(f"\n{title}")
+    for row in rows:
+        print("  " + plain("  ".join(map(str.ljust, row, widths)).rstrip()))
+
+
+class Stopped(BaseException):
+    """Ctrl-C or SIGTERM."""
+
+    def __init__(self, number: int) -> None:
+        self.status = 128 + number
+
+
+def stop_on_signals() -> None:
+    """The first signal raises `Stopped` in the main thread; later ones leave the clean-up alone."""
+
+    def stop(number: int, _frame: object) -> None:
+        ignore_signals()
+        raise Stopped(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+
+
+def ignore_signals() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+
+
+def wait_for_signal() -> None:
+    while True:
+        threading.Event().wait(0.2)  # a signal that another thread caught is only noticed between waits

@@ -1,0 +1,52 @@
+"""The command `edge-offload`. Each subcommand imports what it needs only when it runs."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from edge_offload.cli import bench, console, dashboard, node, offline, pack, param, run, serve
+from edge_offload.errors import UserError
+from edge_offload.processes import end_with_parent, settle_libraries
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="edge-offload",
+        description="Answers each camera frame on the robot or on a server, within a hard budget.",
+    )
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
+    for module in (run, serve, param, dashboard, offline, pack, bench, node):
+        module.add_commands(commands)
+    return top
+
+
+def execute(argv: Sequence[str]) -> int:
+    """Run a command and return its exit status."""
+    split = argv.index("--ros-args") if "--ros-args" in argv else len(argv)
+    arguments = parser().parse_args(argv[:split])
+    arguments.ros_args = list(argv[split:])
+    console.start_logging()
+    try:
+        return int(arguments.command(arguments) or 0)
+    except console.Stopped as stopped:
+        return stopped.status
+    except UserError as error:
+        cause = str(error)
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    print(f"edge-offload: error: {console.plain(cause)}", file=sys.stderr)
+    return 1
+
+
+def main() -> None:
+    end_with_parent()
+    settle_libraries()
+    console.stop_on_signals()
+    status = execute(sys.argv[1:])
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # Threads may be inside a model or a camera's driver, and finalizing Python under them aborts.
+    os._exit(status)

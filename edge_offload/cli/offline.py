@@ -1,0 +1,149 @@
+"""The commands `fit` and `evaluate`."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from edge_offload.cli import console
+from edge_offload.cli.arguments import PAIR, RUNTIME, add_output, add_parameters, given_values
+from edge_offload.errors import UserError, require
+from edge_offload.files import check_output, prepare_output
+from edge_offload.parameters.table import DEFAULTS
+
+if TYPE_CHECKING:
+    from edge_offload.offline.study import Study
+
+_STEPS = ("routing", "conditions", "evidence", "scores")
+_SECTIONS = ("routing", "evidence", "conditions")
+
+
+def add_commands(commands: Any) -> None:
+    fit = commands.add_parser("fit", help="fit a profile to your frames and models")
+    _add_data(fit, "The profile's folder.")
+    fit.add_argument(
+        "--measure",
+        type=_some_of(_STEPS),
+        metavar="STEPS",
+        help=f"Some of {', '.join(_STEPS)}, with commas. The rest is kept from the pair's profile. "
+        "The default is routing for a pair that has one, and the first three otherwise.",
+    )
+    fit.add_argument(
+        "--trunk",
+        action="append",
+        help="A trunk for the skipping estimator: mobilenetv2-lite or a timm name. Repeat to compare.",
+    )
+    fit.set_defaults(command=_fit)
+    evaluate = commands.add_parser("evaluate", help="measure what each budget buys")
+    _add_data(evaluate, "Gets metrics.json, report.html and plots.", "budget")
+    evaluate.add_argument(
+        "--sections",
+        type=_some_of(_SECTIONS),
+        default=_SECTIONS,
+        help=f"Some of {', '.join(_SECTIONS)}, with commas. The default is all.",
+    )
+    evaluate.set_defaults(command=_evaluate)
+
+
+def _add_data(parser: argparse.ArgumentParser, output: str, *parameters: str) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA", help="Labelled images, or a bag, video or folder without labels.")
+    add_output(parser, output)
+    add_parameters(parser, *parameters, "topic", "server", *PAIR, *RUNTIME)
+    add("--label-map", action="append", default=[], metavar="YOURS=MODEL'S", help="Rename a class.")
+    add("--class-weight", action="append", default=[], metavar="CLASS=WEIGHT", help="* is the rest.")
+    add("--strict", action="store_true", help="Judge boxes by AP@[.5:.95] instead of AP@0.5.")
+    add("--local-results", type=Path, metavar="JSON", help="Recorded detections, in COCO's format.")
+    add("--server-results", type=Path, metavar="JSON", help="The same for the server's model.")
+    add("--sample", type=positive, metavar="N", help="Frames for comparing recipes and composers.")
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def _some_of(known: Sequence[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = [name.strip().lower() for name in text.split(",")]
+        if unknown := [name for name in names if name not in known]:
+            raise argparse.ArgumentTypeError(f"'{unknown[0]}' is not one of {', '.join(known)}")
+        return names
+
+    return parse
+
+
+def _pairs(texts: Sequence[str]) -> dict[str, str]:
+    if bad := [text for text in texts if "=" not in text]:
+        raise UserError(f"'{bad[0]}' is not of the form NAME=VALUE")
+    return {name.strip(): value.strip() for name, value in (text.rsplit("=", 1) for text in texts)}
+
+
+def _weight(text: str) -> float:
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise UserError(f"a class's weight must be a number from 0 up, not '{text}'")
+
+
+def _study(arguments: argparse.Namespace, scratch: Path, least_frames: int = 1) -> Study:
+    require("export", "fit and evaluate", "torch", "timm", "xgboost", "sklearn", "matplotlib")
+    from edge_offload.offline.data.datasets import read_dataset
+    from edge_offload.pair import resolve
+
+    values: dict[str, Any] = DEFAULTS | given_values(arguments)
+    pair, dataset = resolve(values), read_dataset(arguments.data, scratch, values["topic"])
+    if (count := len(dataset.samples)) < least_frames:
+        raise UserError(f"{dataset.origin} has {count} frames; fitting needs at least {least_frames}")
+    if dataset.labelled and not dataset.has_boxes and not values["task"] and not values["profile"]:
+        pair = resolve(values | {"task": "classify"})
+
+    from edge_offload.offline.study import Options, Study
+
+    weights = {name: _weight(text) for name, text in _pairs(arguments.class_weight).items()}
+    recorded = arguments.local_results, arguments.server_results
+    options = Options(_pairs(arguments.label_map), weights, arguments.strict, *recorded)
+    return Study(dataset, pair, values, options)
+
+
+def _fit(arguments: argparse.Namespace) -> None:
+    from edge_offload.profile import FILES, LEAST_FRAMES, save_profile
+
+    check_output(arguments.out, FILES, arguments.overwrite)
+    with tempfile.TemporaryDirectory() as scratch:
+        study = _study(arguments, Path(scratch), LEAST_FRAMES)
+        from edge_offload.offline.fit.steps import Plan, fit_profile
+
+        steps = arguments.measure or (_STEPS[:1] if study.pair.folder else _STEPS[:3])
+        plan = Plan(steps, arguments.trunk or study.judge.trunks, arguments.sample or study.judge.sample)
+        profile, files = fit_profile(study, plan, Path(scratch))
+    prepare_output(arguments.out, FILES, arguments.overwrite)
+    save_profile(arguments.out, profile, files)
+    measured = profile.measured
+    rows = [[f"{row.budget:g}", row.policy, f"{measured['arbiter'][str(row.budget)]['chosen']:.1f}"] for row in profile.arbiter]
+    title = f"{study.metric} on the tuning split: local {measured['local']:.1f}, server {measured['server']:.1f}"
+    console.print_table(title, [["budget", "policy", "score"], *rows])
+    print(console.plain(f"\nUse it with --profile {arguments.out}"))
+
+
+def _evaluate(arguments: argparse.Namespace) -> None:
+    check_output(arguments.out, ("metrics.json", "report.html"), arguments.overwrite)
+    with tempfile.TemporaryDirectory() as scratch:
+        study = _study(arguments, Path(scratch))
+        from edge_offload.offline.evaluate import steps, tables
+
+        check_output(arguments.out, steps.FILES, arguments.overwrite)
+        metrics = steps.evaluate(study, arguments.sections, arguments.sample or study.judge.sample)
+    prepare_output(arguments.out, steps.FILES, arguments.overwrite)
+    steps.write(metrics, arguments.out)
+    print(f"Figures are {metrics['metric']}, in points, on {metrics['frames']} frames.")
+    for table in tables.tables(metrics):
+        console.print_table(*table)
+    print(console.plain(f"\nOpen {arguments.out / 'report.html'}"))

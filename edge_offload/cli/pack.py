@@ -1,0 +1,64 @@
+"""The commands `pack` and `triton`, which write folders to copy to other machines."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+from typing import Any
+
+from edge_offload.cli import console
+from edge_offload.cli.arguments import PAIR, add_output, add_parameters, given_values
+from edge_offload.cli.offline import positive
+from edge_offload.files import check_output, prepare_output
+from edge_offload.parameters.table import DEFAULTS
+
+_FLAGS = (*PAIR[:-1], "provider", "precision")
+
+
+def add_commands(commands: Any) -> None:
+    pack = commands.add_parser("pack", help="write a bundle for a robot with no network or torch")
+    add_output(pack, "The bundle's folder.")
+    pack.add_argument("--with-server", action="store_true", help="Add the server's model too.")
+    add_parameters(pack, *_FLAGS)
+    pack.set_defaults(command=_pack)
+    triton = commands.add_parser("triton", help="write a Triton model repository")
+    add_output(triton, "The repository's folder.")
+    triton.add_argument("--batch", type=positive, default=8, metavar="N", help="The largest batch.")
+    add_parameters(triton, *_FLAGS)
+    triton.set_defaults(command=_triton)
+
+
+def _pack(arguments: argparse.Namespace) -> None:
+    from edge_offload import pair as pairs
+    from edge_offload.models.bundle import pack_model
+    from edge_offload.models.load import prepare_model
+
+    values: dict[str, Any] = DEFAULTS | given_values(arguments)
+    pair, out = pairs.resolve(values), arguments.out
+    check_output(out, pairs.BUNDLE_FILES, arguments.overwrite)
+    models = pair.models(arguments.with_server)
+    for name, role in models:  # before an earlier bundle is removed
+        prepare_model(name, role, pair.runtime(values))
+    prepare_output(out, pairs.BUNDLE_FILES, arguments.overwrite)
+    for name, role in models:
+        pack_model(name, role, pair.runtime(values), out / "models")
+    if pair.folder:
+        (out / "profile").mkdir()
+        for file in ("profile.json", *pair.profile.files):
+            shutil.copyfile(pair.folder / file, out / "profile" / file)
+    pairs.write_bundle_index(out, pair)
+    print(console.plain(f"Copy {out} to the robot, and name it there with bundle:=DIR or --bundle DIR."))
+
+
+def _triton(arguments: argparse.Namespace) -> None:
+    from edge_offload.cloud import triton
+    from edge_offload.models.load import prepare_model
+    from edge_offload.pair import resolve
+
+    values: dict[str, Any] = DEFAULTS | given_values(arguments)
+    pair = resolve(values)
+    check_output(arguments.out, triton.FILES, arguments.overwrite)
+    prepare_model(pair.server, pair.task.name, pair.runtime(values))
+    prepare_output(arguments.out, triton.FILES, arguments.overwrite)
+    triton.write_repository(arguments.out, pair, pair.runtime(values), arguments.batch)
+    print(console.plain(f"Start it with: tritonserver --model-repository {arguments.out.resolve()}"))

@@ -1,0 +1,72 @@
+"""The command `serve`, which needs no ROS."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+from typing import Any
+
+from edge_offload.cli import console
+from edge_offload.cli.arguments import PAIR, RUNTIME, add_parameters, given_values
+from edge_offload.cli.offline import positive
+from edge_offload.errors import UserError, require
+from edge_offload.parameters.table import DEFAULTS
+
+LISTENING = "listening on "
+_GPU_BATCH = 8
+log = logging.getLogger(__name__)
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("serve", help="serve the large model to robots")
+    add = parser.add_argument
+    add("--listen", default="127.0.0.1:8001", metavar="HOST:PORT", help="Default: %(default)s.")
+    add("--tls-cert", default="", metavar="PEM", help="The server's certificate; turns TLS on.")
+    add("--tls-key", default="", metavar="PEM", help="Its key.")
+    add("--tls-ca", default="", metavar="PEM", help="Admit only robots that this authority signed.")
+    add("--token-file", default="", metavar="FILE", help="A bearer token; or EDGE_OFFLOAD_TOKEN.")
+    add("--insecure", action="store_true", help="Listen beyond loopback without credentials.")
+    add("--metrics", metavar="HOST:PORT", help="Serve Prometheus metrics there.")
+    add("--queue", type=positive, default=64, metavar="N", help="Waiting requests (%(default)s).")
+    add("--batch", type=positive, metavar="N", help="Requests in a batch (8 on a GPU, else 1).")
+    add("--shared", action="store_true", help=argparse.SUPPRESS)  # started by `run`
+    add_parameters(parser, *PAIR, *RUNTIME)
+    parser.set_defaults(command=_serve)
+
+
+def _serve(arguments: argparse.Namespace) -> None:
+    require("server", "serve", "grpc_health", "prometheus_client", "cv2")
+    import prometheus_client
+
+    from edge_offload.cloud.engine import Engine
+    from edge_offload.cloud.security import Security, split_address
+    from edge_offload.cloud.server import check_exposure, start_server
+    from edge_offload.models.load import load_model
+    from edge_offload.models.session import GPU_PROVIDERS
+    from edge_offload.pair import resolve
+    from edge_offload.processes import usable_cores
+
+    security = Security.load(arguments.tls_ca, arguments.tls_cert, arguments.tls_key, arguments.token_file)
+    check_exposure(arguments.listen, security, arguments.insecure)
+    values: dict[str, Any] = DEFAULTS | given_values(arguments)
+    values["threads"] = values["threads"] or min(usable_cores(), 16)
+    pair = resolve(values)
+    model = load_model(pair.server, pair.task.name, pair.runtime(values, arguments.shared))
+    if reason := pair.mismatch(model.card, "server"):
+        raise UserError(reason)
+    batch = arguments.batch or (_GPU_BATCH if model.provider in GPU_PROVIDERS else 1)
+    engine = Engine(model, arguments.queue, batch)
+    if arguments.metrics:
+        host, port = split_address(arguments.metrics)
+        try:
+            prometheus_client.start_http_server(port, host.strip("[]"), engine.registry)
+        except OSError as error:
+            raise UserError(f"cannot serve metrics on {arguments.metrics}: {error.strerror}") from None
+    server, address = start_server(engine, arguments.listen, security)
+    if security.token and not security.cert and not arguments.shared:
+        log.warning("without --tls-cert, the token and the frames cross the network unencrypted")
+    print(LISTENING + address, flush=True)
+    try:
+        console.wait_for_signal()
+    except console.Stopped:
+        server.stop(0.3).wait(0.5)

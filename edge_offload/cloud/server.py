@@ -1,0 +1,131 @@
+"""The Open Inference Protocol over gRPC, in front of an engine."""
+
+from __future__ import annotations
+
+import hmac
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NoReturn
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from open_inference.grpc import protocol, service
+
+from edge_offload.answer import Answer
+from edge_offload.cloud import wire
+from edge_offload.cloud.engine import Engine
+from edge_offload.cloud.fair_queue import Job, Shed
+from edge_offload.cloud.security import Security, is_loopback, split_address
+from edge_offload.cloud.service import tensors
+from edge_offload.errors import UserError, one_line
+from edge_offload.evidence.payload import FRAMING, MAX_REQUEST_BYTES, VERSION, BadPayload, Payload
+
+_LONGEST_WAIT_S = 600.0
+_SPARE_THREADS = 32  # for the batch that runs, for pings, and for requests that are being refused
+Context = grpc.ServicerContext
+
+
+class _Servicer(service.GRPCInferenceServiceServicer):
+    """Liveness and readiness are open; everything else needs the token."""
+
+    def __init__(self, engine: Engine, token: str) -> None:
+        self._engine, self._token = engine, token
+        self._card = engine.model.card.to_json()
+
+    def ServerLive(self, request: Any, context: Context) -> Any:
+        return protocol.ServerLiveResponse(live=True)
+
+    def ServerReady(self, request: Any, context: Context) -> Any:
+        return protocol.ServerReadyResponse(ready=True)
+
+    def ModelReady(self, request: Any, context: Context) -> Any:
+        return protocol.ModelReadyResponse(ready=request.name == wire.MODEL)
+
+    def ServerMetadata(self, request: Any, context: Context) -> Any:
+        self._admit(context, wire.MODEL)
+        return protocol.ServerMetadataResponse(name="edge_offload", version=str(VERSION))
+
+    def ModelMetadata(self, request: Any, context: Context) -> Any:
+        self._admit(context, request.name)
+        return protocol.ModelMetadataResponse(
+            name=wire.MODEL,
+            versions=["1"],
+            platform="onnxruntime_onnx",
+            inputs=[{"name": wire.INPUT, "datatype": "BYTES", "shape": [1, 1]}],
+            outputs=[
+                {"name": name, "datatype": kind, "shape": [1, *wire.shape_of(name)]}
+                for name, kind in wire.OUTPUTS.items()
+            ],
+        )
+
+    def ModelInfer(self, request: Any, context: Context) -> Any:
+        start, robot = time.monotonic(), self._admit(context, request.model_name)
+        self._engine.bytes.inc(wire.size_of(request))
+        try:
+            payload = Payload.unpack(wire.from_request(request))
+            if not payload.image:
+                return wire.to_response(tensors(Answer(), card=self._card), request.id)
+            wait_s = min(context.time_remaining() or 0.0, _LONGEST_WAIT_S)
+            answer = self._engine.answer(Job(robot, payload, start + wait_s))
+        except BadPayload as error:
+            self._refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        except Shed as error:
+            self._refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, str(error))
+        except Exception as error:
+            self._refuse(context, grpc.StatusCode.INTERNAL, f"the model failed: {one_line(error)}")
+        self._engine.requests.labels("ok").inc()
+        return wire.to_response(tensors(answer, time.monotonic() - start), request.id)
+
+    def _admit(self, context: Context, model: str) -> str:
+        """Check the token and the model's name, and say which robot asks."""
+        metadata = dict(context.invocation_metadata())
+        given, wanted = str(metadata.get("authorization", "")), f"Bearer {self._token}"
+        if self._token and not hmac.compare_digest(given.encode(), wanted.encode()):
+            self._refuse(context, grpc.StatusCode.UNAUTHENTICATED, "the token is missing or wrong")
+        if model != wire.MODEL:
+            self._refuse(context, grpc.StatusCode.NOT_FOUND, f"the only model is '{wire.MODEL}'")
+        return str(metadata.get(wire.ROBOT_HEADER, context.peer()))[:64]
+
+    def _refuse(self, context: Context, code: grpc.StatusCode, reason: str) -> NoReturn:
+        self._engine.requests.labels(code.name.lower()).inc()
+        context.abort(code, reason)
+        raise AssertionError("abort raises")
+
+
+def check_exposure(listen: str, security: Security, insecure: bool) -> None:
+    if security.ca and not security.cert:
+        raise UserError("mutual TLS needs the server's own --tls-cert and --tls-key too")
+    if not (is_loopback(listen) or security.token or security.ca or insecure):
+        raise UserError(
+            f"anyone who reaches {listen} could use the server: "
+            "give it a token (--token-file) or mutual TLS (--tls-ca), or pass --insecure"
+        )
+
+
+def start_server(engine: Engine, listen: str, security: Security) -> tuple[grpc.Server, str]:
+    """The running server and its address, in which port 0 has become a free one."""
+    threads = engine.capacity + _SPARE_THREADS
+    server = grpc.server(
+        ThreadPoolExecutor(threads),
+        maximum_concurrent_rpcs=threads,
+        options=[
+            ("grpc.max_receive_message_length", MAX_REQUEST_BYTES + FRAMING),
+            ("grpc.so_reuseport", 0),
+        ],
+    )
+    service.add_GRPCInferenceServiceServicer_to_server(_Servicer(engine, security.token), server)
+    checks = health.HealthServicer()
+    checks.set("", health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    try:
+        if security.cert:
+            credentials = grpc.ssl_server_credentials(
+                [(security.key, security.cert)], security.ca, bool(security.ca)
+            )
+            port = server.add_secure_port(listen, credentials)
+        else:
+            port = server.add_insecure_port(listen)
+    except RuntimeError:
+        raise UserError(f"cannot listen on {listen}: it is in use, or not this machine's") from None
+    server.start()
+    return server, f"{split_address(listen)[0]}:{port}"

@@ -1,0 +1,55 @@
+"""A Triton model repository that answers the same requests as our server."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from pathlib import Path
+
+from edge_offload.cloud import wire
+from edge_offload.models.bundle import pack_model
+from edge_offload.models.session import Runtime
+from edge_offload.pair import Pair
+
+FILES = (wire.MODEL, "requirements.txt")
+_PACKAGE = Path(__file__).parents[1]
+_NOT_FOR_SERVERS = ("__pycache__", "*.so", "*.c", "*.onnx", "cli", "nodes", "offline", "profiles")
+_REQUIREMENTS = "filelock msgspec numpy onnxruntime opencv-python-headless pillow>=11.3 platformdirs"
+_CONFIG = """\
+backend: "python"
+max_batch_size: {batch}
+input [{{ name: "{input}" data_type: TYPE_STRING dims: [1] }}]
+output [
+{outputs}
+]
+dynamic_batching {{
+  max_queue_delay_microseconds: 2000
+  default_queue_policy {{ max_queue_size: 64 }}
+}}
+# onnxruntime finds the GPU by itself.
+instance_group [{{ kind: KIND_CPU }}]
+{parameters}
+"""
+
+
+def write_repository(folder: Path, pair: Pair, runtime: Runtime, batch: int) -> None:
+    version = folder / wire.MODEL / "1"
+    ignore = shutil.ignore_patterns(*_NOT_FOR_SERVERS)
+    shutil.copytree(_PACKAGE, version / _PACKAGE.name, ignore=ignore)
+    shutil.copy(_PACKAGE / "cloud" / "triton_model.py", version / "model.py")
+    pack_model(pair.server, pair.task.name, runtime, version / "models")
+    given = {"model": str(pair.server), "task": pair.task.name, "provider": runtime.provider}
+    config = _CONFIG.format(
+        batch=batch,
+        input=wire.INPUT,
+        outputs=",\n".join(
+            f'  {{ name: "{name}" data_type: TYPE_{kind} dims: {wire.shape_of(name)} }}'
+            for name, kind in wire.OUTPUTS.items()
+        ),
+        parameters="\n".join(
+            f'parameters {{ key: "{key}" value {{ string_value: {json.dumps(value)} }} }}'
+            for key, value in given.items()
+        ),
+    )
+    (folder / wire.MODEL / "config.pbtxt").write_text(config, encoding="utf-8")
+    (folder / "requirements.txt").write_text(_REQUIREMENTS.replace(" ", "\n") + "\n")

@@ -1,0 +1,58 @@
+"""The model for Triton's Python backend. `edge-offload triton` copies it to `1/model.py`."""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import triton_python_backend_utils as triton
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE))
+
+from edge_offload.answer import Answer  # noqa: E402
+from edge_offload.cloud.service import answer_all, tensors  # noqa: E402
+from edge_offload.evidence.payload import BadPayload, Payload  # noqa: E402
+from edge_offload.models.card import ModelName  # noqa: E402
+from edge_offload.models.load import load_model  # noqa: E402
+from edge_offload.models.session import Runtime  # noqa: E402
+
+
+class TritonPythonModel:
+    def initialize(self, args: dict[str, str]) -> None:
+        given = {k: v["string_value"] for k, v in json.loads(args["model_config"])["parameters"].items()}
+        runtime = Runtime(given["provider"], bundle=HERE / "models")
+        self._model = load_model(ModelName.parse(given["model"]), given["task"], runtime)
+
+    def execute(self, requests: list[Any]) -> list[Any]:
+        start, parsed = time.monotonic(), [_parse(request) for request in requests]
+        work = [item for item in parsed if isinstance(item, Payload) and item.image]
+        answers = iter(answer_all(self._model, work))
+        busy_s, responses = time.monotonic() - start, []
+        for item in parsed:
+            if isinstance(item, Payload) and not item.image:
+                responses.append(_respond(Answer(), 0.0, self._model.card.to_json()))
+            else:
+                responses.append(_respond(next(answers) if isinstance(item, Payload) else item, busy_s))
+        return responses
+
+
+def _parse(request: Any) -> Payload | BadPayload:
+    elements = triton.get_input_tensor_by_name(request, "payload").as_numpy().ravel()
+    if len(elements) != 1:
+        return BadPayload("the input 'payload' must hold exactly one element")
+    try:
+        return Payload.unpack(bytes(elements[0]))
+    except BadPayload as error:
+        return error
+
+
+def _respond(result: Answer | BadPayload, busy_s: float, card: str = "") -> Any:
+    if isinstance(result, BadPayload):
+        error = triton.TritonError(str(result), triton.TritonError.INVALID_ARG)
+        return triton.InferenceResponse(error=error)
+    outputs = tensors(result, busy_s, card)
+    return triton.InferenceResponse([triton.Tensor(name, value) for name, value in outputs.items()])

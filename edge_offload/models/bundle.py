@@ -1,0 +1,18 @@
+"""Models as plain files in a folder, for a machine with no network and no torch."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from edge_offload.models.cache import exported, file_name
+from edge_offload.models.card import ModelName
+from edge_offload.models.session import Runtime
+
+
+def pack_model(name: ModelName, role: str, runtime: Runtime, folder: Path) -> None:
+    """Copy a model in the precision that suits `runtime`, whose provider need not be present."""
+    precision = runtime.precision_on(runtime.candidates()[0])
+    source = exported(name, role, precision)
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, folder / file_name(name, role, precision))

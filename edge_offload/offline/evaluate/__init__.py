@@ -1,0 +1,1 @@
+"""Measuring a profile on a data set."""

@@ -1,0 +1,75 @@
+"""The budget sweep: every policy, through the router's state machine."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.integrate import trapezoid
+from scipy.stats import spearmanr
+
+from edge_offload.offline.routing.trial import Played, Trial
+from edge_offload.offline.study import progress
+
+BUDGETS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+ENOUGH = 0.95  # of the best gain; beyond it, more offloading has stopped paying
+_BURSTS = (1, 2, 4, 8, 16, 32, 64)
+
+
+def evaluate_routing(trial: Trial) -> dict[str, Any]:
+    judge, frames = trial.study.judge, range(len(trial.rows))
+    local, server = judge.score(trial.local_marks), judge.score(trial.cloud_marks(False))
+    rewards = judge.rewards(trial.local_marks, trial.cloud_marks(True))
+
+    def point(played: Played, **setting: float) -> dict[str, Any]:
+        score = judge.score(played.marks)
+        return {
+            **setting,
+            "score": score,
+            "interval": judge.interval(played.marks),
+            "gain": (score - local) / (server - local) if server != local else None,
+            "share": played.share,
+            "skipped": played.skipped,
+            "bytes_per_frame": played.bytes_per_frame,
+            "compute_ms": played.compute_ms,
+            "latency_ms": played.latency_ms,
+        }
+
+    def sweep(policy: str) -> dict[str, Any]:
+        oracle = policy == "oracle"
+        score = (lambda _, frame: float(rewards[frame])) if oracle else trial.score
+        name = "conditioned" if oracle else policy
+        points = [point(trial.play(score=score, policy=name, budget=b), budget=b) for b in BUDGETS]
+        curve = {"points": points, "area": float(trapezoid([p["score"] for p in points], BUDGETS))}
+        if policy not in ("adaptive", "cascade"):  # these have no one score
+            curve["spearman"] = spearman([score(name, frame) for frame in frames], rewards)
+        return curve
+
+    policies = {name: sweep(name) for name in progress((*trial.arbiter.policies(), "oracle"), "sweep")}
+    scores = [p["score"] for p in policies["adaptive"]["points"]]
+    enough = local + ENOUGH * (max(scores) - local)
+    doubts = [trial.score("gate", frame) for frame in frames]
+    etas = np.unique(np.quantile(doubts, [0.1, 0.3, 0.5, 0.64, 0.8, 0.9]).clip(1e-3)).tolist()
+    metrics = {
+        "local": local,
+        "server": server,
+        "enough_budget": next(b for b, s in zip(BUDGETS, scores, strict=True) if s >= enough),
+        "policies": policies,
+        "eta": [point(trial.play(policy="gate", budget=1, eta=eta), eta=eta) for eta in etas],
+        "burst": [point(trial.play(burst=burst), burst=burst) for burst in _BURSTS],
+        "milliseconds": trial.times,
+    }
+    if "dcsb" in policies:
+        own = policies["dcsb"]["points"][-1]
+        ours = point(trial.play(policy="adaptive", budget=own["share"]), budget=own["share"])
+        metrics["dcsb_operating_point"] = {"dcsb": own, "adaptive": ours}
+    return metrics
+
+
+def spearman(a: Any, b: Any) -> float | None:
+    """None when one side is constant."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        rho = float(spearmanr(a, b)[0])
+    return rho if np.isfinite(rho) else None

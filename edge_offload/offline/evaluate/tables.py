@@ -1,0 +1,61 @@
+"""The figures of `metrics.json` as tables, for the terminal and for the report."""
+
+from __future__ import annotations
+
+from typing import Any
+
+Table = tuple[str, list[list[str]]]  # a title, and rows of which the first is the head
+_SHOWN_BUDGETS = (0.1, 0.3, 0.5, 1.0)
+
+
+def tables(metrics: dict[str, Any]) -> list[Table]:
+    makers = {"routing": _routing, "evidence": _evidence, "conditions": _conditions}
+    return [t for name, make in makers.items() if name in metrics for t in make(metrics[name])]
+
+
+def _number(value: float | None, form: str = ".1f") -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _routing(routing: dict[str, Any]) -> list[Table]:
+    rows = [["policy", *(f"budget {b:g} (gain)" for b in _SHOWN_BUDGETS), "area", "Spearman"]]
+    for name, curve in routing["policies"].items():
+        points = [point for point in curve["points"] if point["budget"] in _SHOWN_BUDGETS]
+        cells = [f"{point['score']:.1f} ({_number(point['gain'], '.0%')})" for point in points]
+        rows.append([name, *cells, _number(curve["area"]), _number(curve.get("spearman"), ".2f")])
+    return [(f"Routing: local {routing['local']:.1f}, server {routing['server']:.1f}", rows)]
+
+
+def _evidence(evidence: dict[str, Any]) -> list[Table]:
+    rows = [["limit", "composer", "server alone", "merged", "overall", "gain", "coverage", "bytes"]]
+    for row in (evidence["unlimited"], *evidence["by_bytes"], *evidence["by_patches"]):
+        size, patches = row["max_request_bytes"], row["patch_budget"]
+        rows.append(
+            [
+                f"{size} bytes" if size else f"{patches} patches" if patches else "none",
+                f"auto ({row['method']})" if row["composer"] == "auto" else row["composer"],
+                "{:.1f} ({:.1f} to {:.1f})".format(row["offloaded"], *row["interval"]),
+                _number(row["merged"]),
+                _number(row["overall"]),
+                _number(row["gain"], ".0%"),
+                _number(row["coverage"], ".0%"),
+                _number(row["bytes"], ".0f") if row["sent"] else "not sent",
+            ]
+        )
+    title = f"Evidence, on the {evidence['frames']} least sure frames: local {evidence['local']:.1f}"
+    return [(title, rows)]
+
+
+def _conditions(conditions: dict[str, Any]) -> list[Table]:
+    rows = [["condition", "adapt off", "adapt on", "change", "passes", "usual recipe"]]
+    for name, row in conditions["by_condition"].items():
+        change = f"{row['lead']:+.1f} ± {row['error']:.1f}"
+        usual = max(row["recipes"], key=row["recipes"].get)
+        rows.append([name, _number(row["off"]), _number(row["on"]), change, _number(row["passes"]), usual])
+    errors = [[name, _number(c["ece"], ".3f")] for name, c in conditions["calibration"].items()]
+    ranks = [[name, _number(rho, ".2f")] for name, rho in conditions["score_correlation"].items()]
+    return [
+        ("The local model, by condition", rows),
+        ("Calibration, clean and degraded mixed", [["scores", "expected error"], *errors]),
+        ("Condition scores against true strength", [["score", "Spearman"], *ranks]),
+    ]

@@ -1,0 +1,83 @@
+"""Temperatures, the merging of two answers, and the tiers' thresholds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+
+from edge_offload.answer import Answer
+from edge_offload.offline.study import Row, Study
+from edge_offload.profile import Choice, Profile
+from edge_offload.quality.calibration import Calibration, terms
+
+PRECISION_HIGH = 0.95  # of the top answer, over all frames in the tier `id`
+PRECISION_LOW = 0.5  # of a top answer that only just reaches the tier `top_k`
+_PRIOR = np.array([0.5, 4, 4, 4, 4] * 2)  # holds the weights near 0 when there are few frames
+
+
+def fit_calibration(
+    study: Study, rows: Sequence[Row], answers: Sequence[Answer], constant: bool = False
+) -> Calibration:
+    """`constant` fits one temperature and nothing else, as a baseline."""
+    loss = study.judge.calibration_loss(answers, [row.truth for row in rows])
+    q = np.stack([terms(row.seen.quality) for row in rows])
+
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        total, by_temperature, by_offset = loss(np.exp(q @ weights[:5]), q @ weights[5:])
+        slope = np.concatenate([by_temperature @ q, by_offset @ q])
+        return total + _PRIOR @ weights**2 / 2, slope + _PRIOR * weights
+
+    bounds = [(-3, 3), *[(0, 0)] * 9] if constant else [(-3, 3)] * 5 + [(-8, 8)] * 5
+    weights = minimize(objective, np.zeros(10), jac=True, bounds=bounds).x.tolist()
+    return Calibration(tuple(weights[:5]), tuple(weights[5:]))
+
+
+def fit_choice(
+    study: Study, method: str, rows: Sequence[Row], answers: Sequence[Answer], tuning: int
+) -> Choice:
+    """How to read the server's answers to one kind of evidence.
+
+    Temperatures come from all the rows, and the merge's weights from the first `tuning`.
+    """
+    finisher, judge = study.finisher(Profile()), study.judge
+    pairs = [finisher.aligned(answer, row.local) for row, answer in zip(rows, answers, strict=True)]
+    alone = fit_calibration(study, rows, [server for server, _ in pairs])
+    typical = np.mean([terms(row.seen.quality) for row in rows[:tuning]], axis=0)
+    scale = float(np.exp(typical @ alone.log_temperature)), float(typical @ alone.offset)
+    merge = judge.fit_merge(pairs[:tuning], [row.truth for row in rows[:tuning]], *scale)
+    if not merge:
+        return Choice(method, calibration=alone, calibration_alone=alone)
+    merged = fit_calibration(study, rows, [study.task.merge(*pair, merge) for pair in pairs])
+    return Choice(method, merge=merge, calibration=merged, calibration_alone=alone)
+
+
+def choice_marks(
+    study: Study, choice: Choice, rows: Sequence[Row], answers: Sequence[Answer], has_local: bool
+) -> list[Any]:
+    finisher = study.finisher(Profile())
+    return [
+        study.judge.mark(
+            finisher.cloud(answer, row.local if has_local else None, choice, row.seen.quality),
+            row.truth,
+        )
+        for row, answer in zip(rows, answers, strict=True)
+    ]
+
+
+def fit_tiers(study: Study, rows: Sequence[Row], profile: Profile) -> tuple[float, float]:
+    """`tau_high` and `tau_low`, from the local model's calibrated top answers."""
+    finisher, tops = study.finisher(profile), []
+    for row in rows:
+        scores, right = study.judge.outcomes(
+            row.local, finisher.local(row.local, row.seen.quality), row.truth
+        )
+        tops += [(scores.max(), right[scores.argmax()])] if len(scores) else []
+    if not tops:
+        return profile.tau_high, profile.tau_low
+    score, right = np.array(sorted(tops, reverse=True), float).T
+    precise = np.cumsum(right) / np.arange(1, len(right) + 1) >= PRECISION_HIGH
+    high = max(float(score[precise].min(initial=1.0)), PRECISION_LOW)
+    return high, PRECISION_LOW  # a calibrated score is its own precision

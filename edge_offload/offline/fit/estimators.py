@@ -1,0 +1,121 @@
+"""Training each estimator on the fit split, and choosing among its variants on the tuning split."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from edge_offload.models.card import ModelName
+from edge_offload.models.load import load_model
+from edge_offload.offline.fit.calibration import choice_marks
+from edge_offload.offline.routing import learners
+from edge_offload.offline.routing.targets import TARGETS, captured, moric, offload_bin, standardized
+from edge_offload.offline.study import Row, Study, progress
+from edge_offload.profile import Dcsb, Profile
+from edge_offload.routing.estimators import SKIPPING_SIDE, dcsb, image_features, tree_features
+
+LITE = "mobilenetv2-lite"
+_INNER_WEIGHTS = (0.0, 0.5, 1.0, 2.0)  # of the linear part, beside the trees' 1
+
+
+@dataclass(frozen=True)
+class _Variant:
+    name: str
+    merit: float
+    files: dict[str, bytes]
+    trunk: str = ""
+
+
+class EstimatorFit:
+    def __init__(
+        self, study: Study, fit: Sequence[Row], tuning: Sequence[Row], profile: Profile
+    ) -> None:
+        self._study, self._profile = study, profile
+        self._rows, self._split = [*fit, *tuning], len(fit)
+        self._merged = self._rewards(fit, True), self._rewards(tuning, True)
+        self._alone = self._rewards(fit, False), self._rewards(tuning, False)
+        self.files: dict[str, bytes] = {}
+        self.measured: dict[str, Any] = {}
+
+    def conditioned(self) -> None:
+        """Trees on the local answer, plus a linear reading of the model's inner features."""
+        study, (rewards, held_out) = self._study, self._merged
+        count, variants = study.labels.local_count, []
+        outer = self._both([tree_features(study.task, r.local, r.seen.quality, count) for r in self._rows])
+        inner = self._both([study.task.inner_features(row.local) for row in self._rows])
+        targets = _targets(rewards)
+        layers = learners.ridges(inner[0], targets) if inner[0].size else []
+        for column, name in enumerate(TARGETS):
+            trees = learners.trees(outer[0], targets[:, column])
+            by_trees = learners.predictions(trees, outer[1])
+            for weight in _INNER_WEIGHTS if layers else _INNER_WEIGHTS[:1]:
+                files, scores = {"conditioned.onnx": trees}, by_trees
+                if weight:
+                    files["inner.onnx"] = learners.linear(layers[column], weight)
+                    scores = scores + learners.predictions(files["inner.onnx"], inner[1])
+                variants.append(_Variant(f"{name}, inner {weight}", captured(scores, held_out), files))
+        self._keep_best("conditioned", variants)
+
+    def skipping(self, trunks: Sequence[str]) -> str:
+        """Returns the trunk that won; empty for MobileNetV2-Lite, which reads pixels."""
+        (rewards, held_out), variants = self._alone, []
+        for trunk in trunks:
+            rows = progress(self._rows, f"features of {trunk}")
+            if trunk == LITE:
+                size = SKIPPING_SIDE, SKIPPING_SIDE
+                features = self._both([row.sample.load().resized(*size) for row in rows])
+                models = {"offload_bin": learners.lite(features[0], offload_bin(rewards))}
+            else:
+                net = load_model(ModelName.parse(trunk), "trunk", self._study.runtime)
+                features = self._both(
+                    [image_features(net.predict(r.sample.load()), r.seen.quality) for r in rows]
+                )
+                layers = learners.ridges(features[0], _targets(rewards))
+                models = dict(zip(TARGETS, map(learners.linear, layers), strict=True))
+            for name, model in models.items():
+                merit = captured(learners.predictions(model, features[1]), held_out)
+                files = {"skipping.onnx": model}
+                variants.append(_Variant(f"{trunk}, {name}", merit, files, trunk * (trunk != LITE)))
+        return self._keep_best("skipping", variants).trunk
+
+    def edgeml(self) -> None:
+        study, rows = self._study, self._rows[: self._split]
+        features = np.stack([study.task.top_features(r.local, study.labels.local_count) for r in rows])
+        self.files["edgeml.onnx"] = learners.perceptron(features, moric(self._merged[0]))
+
+    def dcsb(self) -> Dcsb | None:
+        """The thresholds that best tell the frames where offloading helps from the others."""
+        if not self._study.task.has_boxes:
+            return None
+        rewards = self._merged[0][:1500]
+        helps, rows = rewards > max(np.median(rewards), 0), self._rows[: len(rewards)]
+        answers = [row.local.bare() for row in rows]
+        grid = itertools.product((0.1, 0.2, 0.3, 0.4), (1, 2, 4, 8), (0.003, 0.01, 0.05, 0.3))
+        return max(
+            itertools.starmap(Dcsb, grid),
+            key=lambda rule: np.mean(helps == [dcsb(answer, rule) for answer in answers]),
+        )
+
+    def _rewards(self, rows: Sequence[Row], has_local: bool) -> np.ndarray:
+        study, finisher = self._study, self._study.finisher(self._profile)
+        local = [study.judge.mark(finisher.local(r.local, r.seen.quality), r.truth) for r in rows]
+        answers = [row.server.answer for row in rows]
+        cloud = choice_marks(study, self._profile.unlimited, rows, answers, has_local)
+        return study.judge.rewards(local, cloud)
+
+    def _both(self, features: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return np.split(np.stack(features), [self._split])
+
+    def _keep_best(self, estimator: str, variants: Sequence[_Variant]) -> _Variant:
+        best = max(variants, key=lambda variant: variant.merit)
+        self.files |= best.files
+        self.measured[estimator] = {"chosen": best.name} | {v.name: v.merit for v in variants}
+        return best
+
+
+def _targets(rewards: np.ndarray) -> np.ndarray:
+    return np.column_stack([standardized(target(rewards)) for target in TARGETS.values()])

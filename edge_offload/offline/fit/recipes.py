@@ -1,0 +1,68 @@
+"""Which preprocessing helps which model, in which condition and from which strength."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from edge_offload.answer import Answer
+from edge_offload.media.picture import Picture
+from edge_offload.offline.quality.conditions import LEVELS, Case, degraded
+from edge_offload.offline.study import Row, Study, progress
+from edge_offload.quality.chooser import Rule
+from edge_offload.quality.recipes import CANDIDATES, passes
+from edge_offload.quality.scores import thumbnail
+
+POINTS_PER_PASS = 0.5  # that each extra pass must earn
+_ERRORS = 1.3  # standard errors by which a recipe must beat doing nothing
+_CLEAN_SHARE = 0.03  # of clean frames, at most, that a rule may take for faulty
+
+Ask = Callable[[Picture, str], Answer]
+
+
+def fit_recipes(
+    study: Study, rows: Sequence[Row], clean: Sequence[Row], ask: Ask
+) -> tuple[list[Rule], dict[str, Any]]:
+    """One model's rules, and the scores behind them. `clean` frames bound the false alarms."""
+    rules: list[Rule] = []
+    table = {}
+    for condition, levels in LEVELS.items():
+        usual = [row.seen.quality.conditions()[condition] for row in clean]
+        floor, below = float(np.quantile(usual, 1 - _CLEAN_SHARE)), float(np.median(usual))
+        own: list[Rule] = []
+        for level in levels:
+            cases = [degraded(row, condition, level) for row in rows]
+            marks, measured = _compare(study, cases, condition, ask)
+            winner = _winner(study, marks)
+            if winner != (own[0].recipe if own else ""):
+                own.insert(0, Rule(condition, max((below + measured) / 2, floor), winner))
+            below = measured
+            scores = {recipe or "none": study.judge.score(marks[recipe]) for recipe in marks}
+            table[f"{condition} {level:.2f}"] = scores
+        rules += own
+    return rules, table
+
+
+def _compare(
+    study: Study, cases: Sequence[Case], condition: str, ask: Ask
+) -> tuple[dict[str, list[Any]], float]:
+    """Each recipe's marks, and the strength that the scores typically see in these frames."""
+    marks: dict[str, list[Any]] = {recipe: [] for recipe in ("", *CANDIDATES[condition])}
+    strengths = []
+    for sample, truth in progress(cases, f"recipes for {condition}"):
+        picture = sample.load()
+        strengths.append(study.scorer.score(thumbnail(picture)).conditions()[condition])
+        for recipe, own in marks.items():
+            own.append(study.judge.mark(ask(picture, recipe), truth))
+    return marks, float(np.median(strengths))
+
+
+def _winner(study: Study, marks: dict[str, list[Any]]) -> str:
+    worth = {"": 0.0}
+    for recipe in filter(None, marks):
+        lead, error = study.judge.lead(marks[recipe], marks[""])
+        if lead > _ERRORS * error:
+            worth[recipe] = lead - POINTS_PER_PASS * (passes(recipe) - 1)
+    return max(worth, key=lambda recipe: worth[recipe])

@@ -1,0 +1,141 @@
+"""From a study to a profile: the split, then each step in turn."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from edge_offload.offline.data.sample import Dataset, Sample
+from edge_offload.offline.fit.arbiter import fit_arbiter
+from edge_offload.offline.fit.calibration import choice_marks, fit_calibration, fit_choice, fit_tiers
+from edge_offload.offline.fit.estimators import EstimatorFit
+from edge_offload.offline.fit.evidence import fit_evidence
+from edge_offload.offline.fit.recipes import fit_recipes
+from edge_offload.offline.quality.conditions import mixture
+from edge_offload.offline.quality.train import train_scores
+from edge_offload.offline.routing.trial import Trial
+from edge_offload.offline.study import Row, Study
+from edge_offload.profile import ArbiterRow, ModelEntry, Profile, save_profile
+from edge_offload.quality.scores import Scorer
+
+_GAP = 0.02  # of a recording, left out between its two splits
+_SERVER_SAMPLE = 1 / 3  # of the sample, for the server's recipes, which cost several times more
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Plan:
+    measure: Collection[str]  # of scores, conditions and evidence; routing is always fitted
+    trunks: Sequence[str]
+    sample: int  # frames of the tuning split that recipes and composers are compared on
+
+
+def split(dataset: Dataset) -> tuple[list[Sample], list[Sample]]:
+    """Fit and tuning frames. Unlabelled ones are split by time, so that neighbours don't leak."""
+    samples, count = dataset.samples, len(dataset.samples)
+    if not dataset.labelled:
+        start = round(0.7 * count)
+        return samples[: start - round(_GAP * count)], samples[start:]
+    shuffled = [samples[place] for place in np.random.default_rng(0).permutation(count)]
+    tuning = max(count // 5, min(count // 2, 200))
+    return shuffled[tuning:], shuffled[:tuning]
+
+
+def fit_profile(study: Study, plan: Plan, scratch: Path) -> tuple[Profile, dict[str, bytes]]:
+    """What the plan does not measure is inherited from the pair's present profile."""
+    pair, dataset, files = study.pair, study.dataset, {}
+    samples = split(dataset)
+    profile = replace(
+        pair.profile,
+        task=study.task.name,
+        local=ModelEntry.of(pair.local, study.live_local.card),
+        server=ModelEntry.of(pair.server, study.card),
+        measured=dict(pair.profile.measured),
+        fitted_on={
+            "data": dataset.origin.resolve().parent.name + "/" + dataset.origin.resolve().name,
+            "truth": "labels" if dataset.labelled else "the server's confident answers",
+            "metric": study.metric,
+            "fit_frames": len(samples[0]),
+            "tuning_frames": len(samples[1]),
+            "measured": sorted({"routing", *plan.measure}),
+            "class_weights": dict(study.options.class_weights),
+        },
+    )
+    if "scores" in plan.measure:
+        log.info("training the condition scores")
+        train_scores(samples[0], scratch / "scores.onnx")
+        study.scorer = Scorer(scratch / "scores.onnx")
+        files["scores.onnx"] = (scratch / "scores.onnx").read_bytes()
+    elif "scores.onnx" in pair.profile.files:
+        files["scores.onnx"] = pair.scores_model.read_bytes()
+    if "conditions" in plan.measure:
+        _recipes(study, study.observe(samples[1], Profile()), plan.sample, profile)
+    fit, tuning = (study.observe(part, profile) for part in samples)
+    if "conditions" in plan.measure:
+        fit += study.observe_cases(mixture(fit[: 3 * plan.sample]), profile)
+        _calibration(study, fit[-6 * plan.sample :], tuning, profile)
+    if "evidence" in plan.measure:
+        log.info("comparing composers")
+        tables = fit_evidence(study, tuning[: plan.sample], profile)
+        profile.by_bytes, profile.by_patches, profile.measured["evidence"] = tables
+    files |= _estimators(EstimatorFit(study, fit, tuning, profile), plan, profile)
+    profile.arbiter = [ArbiterRow(0, "conditioned")]
+    save_profile(scratch, profile, files)
+    trial = Trial(study, tuning, profile, scratch)
+    profile.arbiter, profile.measured["arbiter"] = fit_arbiter(trial, profile)
+    profile.measured["milliseconds"] = trial.times
+    profile.measured["local"] = study.judge.score(trial.local_marks)
+    profile.measured["server"] = study.judge.score(trial.cloud_marks(False))
+    return profile, files
+
+
+def _recipes(study: Study, tuning: Sequence[Row], sample: int, profile: Profile) -> None:
+    log.info("comparing preprocessing for the local model")
+    profile.local_recipes, profile.measured["local_recipes"] = fit_recipes(
+        study, tuning[:sample], tuning, study.local
+    )
+    log.info("comparing preprocessing for the server's model")
+    places, count = study.labels.from_server, len(study.labels)
+    profile.server_recipes, profile.measured["server_recipes"] = fit_recipes(
+        study,
+        tuning[: max(round(_SERVER_SAMPLE * sample), 1)],
+        tuning,
+        lambda picture, recipe: study.task.relabel(
+            study.server(picture, recipe=recipe).answer, places, count
+        ),
+    )
+
+
+def _calibration(study: Study, mixed: list[Row], tuning: list[Row], profile: Profile) -> None:
+    """`mixed` holds clean and degraded frames alike."""
+    log.info("calibrating")
+    answers = [row.local.bare() for row in mixed]
+    profile.local_calibration = fit_calibration(study, mixed, answers)
+    single = fit_calibration(study, mixed, answers, constant=True)
+    profile.measured["global_log_temperature"] = single.log_temperature[0]
+    profile.tau_high, profile.tau_low = fit_tiers(study, mixed, profile)
+    if not study.dataset.labelled:  # the server can't be judged against its own answers
+        return
+    rows = tuning + mixed
+    answers = [row.server.answer for row in rows]
+    choice = fit_choice(study, profile.unlimited.method, rows, answers, len(tuning))
+    merged, alone = (
+        study.judge.score(choice_marks(study, choice, tuning, answers[: len(tuning)], has_local))
+        for has_local in (True, False)
+    )
+    profile.measured["merge"] = {"merged": merged, "alone": alone}
+    profile.unlimited = choice if merged >= alone else replace(choice, merge=[])
+
+
+def _estimators(fit: EstimatorFit, plan: Plan, profile: Profile) -> dict[str, bytes]:
+    log.info("training the estimators")
+    fit.conditioned()
+    fit.edgeml()
+    profile.trunk, profile.dcsb = fit.skipping(plan.trunks), fit.dcsb()
+    profile.measured |= fit.measured
+    return fit.files

@@ -1,0 +1,55 @@
+"""Frames of a data set as they would look in bad conditions."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from edge_offload.media.picture import WHOLE, Picture, Window
+from edge_offload.offline.data.sample import Sample
+from edge_offload.offline.judges.base import Truth
+from edge_offload.offline.quality import degrade
+from edge_offload.offline.study import Row
+from edge_offload.quality.scores import CONDITIONS
+
+# The strengths at which recipes are compared, and the one that `evaluate` reports.
+LEVELS = {
+    "dark": (0.35, 0.6, degrade.LOW_LIGHT),
+    "bright": (0.4, 0.8),
+    "blur": (0.35, 0.7),
+    "occlusion": (0.35, 0.7),
+    "distance": (0.45, 0.7),
+}
+REPORTED = {condition: levels[-1] for condition, levels in LEVELS.items()}
+_SIDE = 800
+
+Case = tuple[Sample, Truth]
+
+
+def degraded(row: Row, condition: str, strength: float) -> Case:
+    """The same frame always gets the same degradation."""
+    seed = zlib.crc32(f"{row.sample.name} {condition} {strength:.3f}".encode())
+
+    def make() -> tuple[np.ndarray, Window]:
+        pixels, random = row.sample.load().at_most(_SIDE).pixels, np.random.default_rng(seed)
+        if condition == "distance":
+            return degrade.distant(pixels, 1 - strength, random)
+        kinds = degrade.TRAINED_ON[condition]
+        return kinds[random.integers(len(kinds))](pixels, strength, random), WHOLE
+
+    left, top, right, bottom = make()[1] if condition == "distance" else WHOLE
+    boxes = row.truth.boxes * np.tile([right - left, bottom - top], 2) + np.tile([left, top], 2)
+    sample = replace(row.sample, load=lambda: Picture(make()[0]))
+    return sample, replace(row.truth, boxes=boxes.astype(np.float32))
+
+
+def mixture(rows: Sequence[Row]) -> list[Case]:
+    """Each frame in one condition, at any strength."""
+    strengths = np.random.default_rng(0).uniform(0.2, 0.9, len(rows))
+    return [
+        degraded(row, CONDITIONS[place % len(CONDITIONS)], float(strength))
+        for place, (row, strength) in enumerate(zip(rows, strengths, strict=True))
+    ]

@@ -1,0 +1,1 @@
+"""Training the estimators, and playing frames through the router without ROS."""

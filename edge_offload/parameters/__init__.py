@@ -1,0 +1,1 @@
+"""Every parameter, written once, and the ways in which people give values."""

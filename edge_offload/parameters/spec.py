@@ -1,0 +1,65 @@
+"""A parameter's type, range and description, and the checking of a value against them."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from edge_offload.errors import UserError
+
+Value = bool | int | float | str
+_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Its type is its default's."""
+
+    name: str
+    nodes: tuple[str, ...]
+    default: Value
+    description: str
+    range: tuple[float, float] = (0, 0)  # for numbers
+    choices: tuple[str, ...] = ()
+    live: bool = False  # it may change while the node runs
+    fitted: bool = False  # the profile has its default
+
+    def check(self, given: Any) -> Value:
+        """The value in this parameter's type. Text is parsed, and 1 is as good as 1.0."""
+        if isinstance(self.default, bool):
+            if (truth := _TRUTH.get(str(given).strip().lower())) is None:
+                raise UserError(f"{self.name} must be true or false, not '{given}'")
+            return truth
+        return self._text(given) if isinstance(self.default, str) else self._number(given)
+
+    @property
+    def allowed(self) -> str:
+        if isinstance(self.default, bool | str):
+            return ", ".join(filter(None, self.choices))
+        return "{:.10g} to {:.10g}".format(*self.range)
+
+    def _text(self, given: Any) -> str:
+        text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+        if isinstance(given, dict) or (self.choices and text.strip().lower() not in self.choices):
+            kind = f"one of {self.allowed}" if self.choices else "text"
+            raise UserError(f"{self.name} must be {kind}, not '{text}'")
+        return text.strip().lower() if self.choices else text.strip()
+
+    def _number(self, given: Any) -> float:
+        whole = isinstance(self.default, int)
+        try:
+            number = float(str(given))
+        except ValueError:
+            number = float("nan")
+        if not self.range[0] <= number <= self.range[1] or (whole and number % 1):
+            kind = "a whole number" if whole else "a number"
+            raise UserError(f"{self.name} must be {kind} from {self.allowed}, not '{given}'")
+        return int(number) if whole else number
+
+
+def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """The end of an error about a misspelt name; empty if nothing is close."""
+    close = difflib.get_close_matches(name.lower(), list(known), 1, cutoff)
+    return f"; did you mean '{close[0]}'?" if close else ""
