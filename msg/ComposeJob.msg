@@ -4,4 +4,5 @@ Frame frame
 bool has_local
 Answer local
 Limits limits
+uint32 server_side  # the input size of the server's model
 int64 deadline_ns  # on the monotonic clock

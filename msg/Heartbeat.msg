@@ -2,3 +2,4 @@
 string node
 uint64 instance
 bool ready
+string[] wants  # optional work that it has a use for

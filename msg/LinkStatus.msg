@@ -1,5 +1,6 @@
 # The link to the server, as cloud_bridge measures it.
 bool up
+bool tried  # every address has had its first chance
 string reason  # why it is down
 string server
 float32 round_trip_ms

@@ -2,3 +2,4 @@
 Result result
 Findings findings
 Findings local  # the local answer, when the server's replaced it
+Pixels pixels  # only while `output` has a use for them

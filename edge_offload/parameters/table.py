@@ -19,7 +19,8 @@ _BRIDGE, _OUTPUT = ("cloud_bridge",), ("output",)
 _SPECS = (
     Spec("autostart", NODES, True, "Configure and activate without a lifecycle manager."),
     Spec("pipeline", NODES, "pipeline", "Prefix of the topics between the nodes."),
-    Spec("replay", NODES[:3], False, "Frames come from files: drop none, and decide repeatably."),
+    Spec("replay", (*NODES[:3], "cloud_bridge"), False,
+         "Frames come from files: drop none, and decide repeatably."),
 
     Spec("task", _PAIR, "", "What to answer. Empty is the profile's task, or detect.",
          choices=("", "detect", "classify")),
