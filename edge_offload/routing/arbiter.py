@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from edge_offload.errors import UserError
 from edge_offload.evidence.table import EvidenceTable
-from edge_offload.profile import Profile
 from edge_offload.routing.events import Limits, Plan, Settings
 
 CASCADE_SKIP_SHARE = 0.55  # of the budget, that the policy `cascade` spends before the local pass

@@ -16,7 +16,7 @@ from edge_offload.routing import events as ev
 from edge_offload.routing.allowance import Allowance
 from edge_offload.routing.thresholder import Bucket, Thresholder
 
-MAX_FRAMES = 24  # that may be open at once; each holds its pixels
+MAX_FRAMES = 64  # that may await their own or an earlier frame's end; each holds its pixels
 _MARGIN_S = 0.02  # for messages to travel
 
 
@@ -91,14 +91,13 @@ class Router:
         return actions
 
     def has_room(self) -> bool:
-        """Whether another frame would be taken up at once. Replay keeps one more in hand."""
-        frames = self._frames.values()
-        busy = sum(
-            f.local is Work.RUNNING or (f.local is Work.NONE and not f.settled) for f in frames
+        """Whether another frame would be taken up at once."""
+        busy = any(
+            frame.local is Work.RUNNING or (frame.local is Work.NONE and not frame.settled)
+            for frame in self._frames.values()
         )
-        waiting = len(self._turns)
-        depth = 2 if self._settings.replay else 1
-        return busy < depth and waiting <= depth and len(self._frames) < MAX_FRAMES
+        unpublished = sum(frame.decision is not None for frame in self._order)
+        return not busy and len(self._turns) <= 1 and unpublished < MAX_FRAMES
 
     def next_wake(self) -> float:
         """When the next `Tick` is due, if nothing else happens."""

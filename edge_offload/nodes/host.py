@@ -1,0 +1,136 @@
+"""A ROS context with an executor on a thread of its own, for any of our nodes."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import importlib.util
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import rclpy
+from rclpy.exceptions import InvalidNamespaceException
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.signals import SignalHandlerOptions
+from rclpy.validate_namespace import validate_namespace
+
+from edge_offload.errors import UserError, one_line
+from edge_offload.nodes.transport import prepare_environment
+from edge_offload.parameters.spec import Value
+
+# Imported on demand, so that a process pays only for the nodes that it runs.
+_CLASSES = {
+    "camera": "Camera",
+    "quality": "QualityNode",
+    "router": "RouterNode",
+    "weak_detector": "WeakDetector",
+    "composer": "ComposerNode",
+    "cloud_bridge": "CloudBridge",
+    "output": "Output",
+}
+T = TypeVar("T")
+
+
+def absolute(namespace: str) -> str:
+    name = "/" + namespace.strip("/")
+    try:
+        validate_namespace(name)
+    except InvalidNamespaceException:
+        raise UserError(f"'{namespace}' is not a valid namespace") from None
+    return name
+
+
+class Host:
+    def __init__(self, ros_args: Sequence[str] = (), namespace: str = "") -> None:
+        prepare_environment()
+        self.options: dict[str, Any] = {"context": rclpy.Context()}
+        try:
+            rclpy.init(
+                args=["edge-offload", *ros_args],
+                signal_handler_options=SignalHandlerOptions.NO,
+                **self.options,
+            )
+        except RuntimeError as error:
+            raise UserError(f"ROS did not start: {one_line(error)[:300]}") from None
+        self._executor = _executor_class()(**self.options)
+        self.options["namespace"] = absolute(namespace)
+        self.stages: dict[str, Any] = {}
+        self._nodes: list[Any] = []
+        self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._spin, daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Host:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for stage in self.stages.values():
+            stage.close()
+        self._executor.shutdown(0.2)
+        self._thread.join(0.2)
+        # Fast DDS removes its shared memory only when the last handle of the context is gone.
+        for node in self._nodes:
+            node.destroy_node()
+            vars(node).pop("_state_machine", None)
+        self.options["context"].try_shutdown()
+        self.options["context"].destroy()
+        self._executor = None
+        gc.collect()
+
+    def add(self, node: T) -> T:
+        self._nodes.append(node)
+        self._executor.add_node(node)
+        return node
+
+    def create(self, role: str, given: Mapping[str, Value]) -> Any:
+        kind = getattr(importlib.import_module(f"edge_offload.nodes.{role}"), _CLASSES[role])
+        self.stages[role] = self.add(kind(role, given, **self.options))
+        return self.stages[role]
+
+    def start(self, *roles: str) -> None:
+        """Configure and activate these nodes, unless a lifecycle manager is to."""
+        for stage in (self.stages[role] for role in roles):
+            if stage.values["autostart"]:
+                stage.trigger_configure()
+                if stage.refusal:
+                    raise stage.refusal
+                stage.trigger_activate()
+
+    def check(self) -> None:
+        """Raise what has gone wrong on another thread."""
+        for failure in (self._failure, *(stage.failure for stage in self.stages.values())):
+            if failure:
+                raise failure
+
+    def log_to_ros(self) -> None:
+        logging.getLogger("edge_offload").handlers = [_RosLog(self._nodes[0].get_logger())]
+
+    def _spin(self) -> None:
+        try:
+            self._executor.spin()
+        except Exception as error:
+            self._failure = error
+
+
+def _executor_class() -> Any:
+    """The events executor is ten times as quick, but Humble has none."""
+    if importlib.util.find_spec("rclpy.experimental"):
+        return importlib.import_module("rclpy.experimental").EventsExecutor
+    return SingleThreadedExecutor
+
+
+class _RosLog(logging.Handler):
+    def __init__(self, logger: Any) -> None:
+        super().__init__()
+        self._logger = logger
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # rclpy wants each line of code to keep to one severity.
+        if record.levelno >= logging.ERROR:
+            self._logger.error(record.getMessage())
+        elif record.levelno >= logging.WARNING:
+            self._logger.warning(record.getMessage())
+        else:
+            self._logger.info(record.getMessage())
