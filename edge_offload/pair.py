@@ -90,7 +90,11 @@ def resolve(values: Mapping[str, Any]) -> Pair:
     if values["bundle"]:
         root = Path(values["bundle"]).expanduser()
         index, bundle = _bundle_index(root), root / "models"
-        task_name, local, server = task_name or index.task, local or index.local, server or index.server
+        task_name, local, server = (
+            task_name or index.task,
+            local or index.local,
+            server or index.server,
+        )
         if folder is None and (root / "profile").is_dir():
             folder = root / "profile"
     if folder is not None:
@@ -108,7 +112,10 @@ def resolve(values: Mapping[str, Any]) -> Pair:
 
 
 def write_bundle_index(folder: Path, pair: Pair) -> None:
-    names = (str(ModelName(str(n.path.resolve()), n.side) if n.path else n) for n in (pair.local, pair.server))
+    names = (
+        str(ModelName(str(n.path.resolve()), n.side) if n.path else n)
+        for n in (pair.local, pair.server)
+    )
     index = _BundleIndex(BUNDLE_VERSION, pair.task.name, *names)
     (folder / BUNDLE_FILES[0]).write_bytes(msgspec.json.encode(index))
 

@@ -17,7 +17,12 @@ def add_parameters(parser: argparse.ArgumentParser, *names: str) -> None:
     """A flag for each of these parameters, and `--set` and `--params-file` for all the others."""
     for spec in (SPECS[name] for name in names):
         text = spec.description + (f" ({spec.allowed})" if spec.allowed else "")
-        parser.add_argument(f"--{spec.name.replace('_', '-')}", dest=f"parameter_{spec.name}", help=text, metavar=spec.name.split("_")[-1].upper())
+        parser.add_argument(
+            f"--{spec.name.replace('_', '-')}",
+            dest=f"parameter_{spec.name}",
+            help=text,
+            metavar=spec.name.split("_")[-1].upper(),
+        )
     parser.add_argument(
         "--set", action="append", default=[], metavar="NAME=VALUE", help="Set any parameter."
     )

@@ -1,2 +1,42 @@
-def add_commands(c):
-    pass
+"""The command `node`, which the launch files start."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import time
+from typing import Any
+
+from edge_offload.cli import console
+from edge_offload.cli.arguments import add_parameters, given_values
+from edge_offload.errors import require
+from edge_offload.parameters.table import NODES
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("node", help="run some of the nodes in this process")
+    parser.add_argument("roles", nargs="+", choices=NODES, metavar="NODE", help=", ".join(NODES))
+    parser.add_argument("--namespace", default="", metavar="NAME", help="For nodes and topics.")
+    add_parameters(parser)
+    parser.set_defaults(command=_node)
+
+
+def _node(arguments: argparse.Namespace) -> None:
+    """With `output` among the nodes, it ends once the node `camera` has no more frames."""
+    require("ros", "running nodes without a sourced ROS 2", "rclpy", "cv2")
+    from edge_offload.nodes.host import Host
+
+    values, roles = given_values(arguments, arguments.namespace), dict.fromkeys(arguments.roles)
+    with (
+        contextlib.suppress(console.Stopped),
+        Host(arguments.ros_args, arguments.namespace) as host,
+    ):
+        for role in roles:
+            host.create(role, values)
+        host.log_to_ros()
+        host.start(*roles)
+        output = host.stages.get("output")
+        while not (output and output.finished.is_set()):
+            host.check()
+            time.sleep(0.1)
+        output.check()

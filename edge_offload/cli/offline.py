@@ -55,7 +55,9 @@ def _add_data(parser: argparse.ArgumentParser, output: str, *parameters: str) ->
     add_output(parser, output)
     add_parameters(parser, *parameters, "topic", "server", *PAIR, *RUNTIME)
     add("--label-map", action="append", default=[], metavar="YOURS=MODEL'S", help="Rename a class.")
-    add("--class-weight", action="append", default=[], metavar="CLASS=WEIGHT", help="* is the rest.")
+    add(
+        "--class-weight", action="append", default=[], metavar="CLASS=WEIGHT", help="* is the rest."
+    )
     add("--strict", action="store_true", help="Judge boxes by AP@[.5:.95] instead of AP@0.5.")
     add("--local-results", type=Path, metavar="JSON", help="Recorded detections, in COCO's format.")
     add("--server-results", type=Path, metavar="JSON", help="The same for the server's model.")
@@ -101,7 +103,9 @@ def _study(arguments: argparse.Namespace, scratch: Path, least_frames: int = 1) 
     values: dict[str, Any] = DEFAULTS | given_values(arguments)
     pair, dataset = resolve(values), read_dataset(arguments.data, scratch, values["topic"])
     if (count := len(dataset.samples)) < least_frames:
-        raise UserError(f"{dataset.origin} has {count} frames; fitting needs at least {least_frames}")
+        raise UserError(
+            f"{dataset.origin} has {count} frames; fitting needs at least {least_frames}"
+        )
     if dataset.labelled and not dataset.has_boxes and not values["task"] and not values["profile"]:
         pair = resolve(values | {"task": "classify"})
 
@@ -122,12 +126,17 @@ def _fit(arguments: argparse.Namespace) -> None:
         from edge_offload.offline.fit.steps import Plan, fit_profile
 
         steps = arguments.measure or (_STEPS[:1] if study.pair.folder else _STEPS[:3])
-        plan = Plan(steps, arguments.trunk or study.judge.trunks, arguments.sample or study.judge.sample)
+        plan = Plan(
+            steps, arguments.trunk or study.judge.trunks, arguments.sample or study.judge.sample
+        )
         profile, files = fit_profile(study, plan, Path(scratch))
     prepare_output(arguments.out, FILES, arguments.overwrite)
     save_profile(arguments.out, profile, files)
     measured = profile.measured
-    rows = [[f"{row.budget:g}", row.policy, f"{measured['arbiter'][str(row.budget)]['chosen']:.1f}"] for row in profile.arbiter]
+    rows = [
+        [f"{row.budget:g}", row.policy, f"{measured['arbiter'][str(row.budget)]['chosen']:.1f}"]
+        for row in profile.arbiter
+    ]
     title = f"{study.metric} on the tuning split: local {measured['local']:.1f}, server {measured['server']:.1f}"
     console.print_table(title, [["budget", "policy", "score"], *rows])
     print(console.plain(f"\nUse it with --profile {arguments.out}"))

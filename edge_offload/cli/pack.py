@@ -47,7 +47,11 @@ def _pack(arguments: argparse.Namespace) -> None:
         for file in ("profile.json", *pair.profile.files):
             shutil.copyfile(pair.folder / file, out / "profile" / file)
     pairs.write_bundle_index(out, pair)
-    print(console.plain(f"Copy {out} to the robot, and name it there with bundle:=DIR or --bundle DIR."))
+    print(
+        console.plain(
+            f"Copy {out} to the robot, and name it there with bundle:=DIR or --bundle DIR."
+        )
+    )
 
 
 def _triton(arguments: argparse.Namespace) -> None:
@@ -61,4 +65,6 @@ def _triton(arguments: argparse.Namespace) -> None:
     prepare_model(pair.server, pair.task.name, pair.runtime(values))
     prepare_output(arguments.out, triton.FILES, arguments.overwrite)
     triton.write_repository(arguments.out, pair, pair.runtime(values), arguments.batch)
-    print(console.plain(f"Start it with: tritonserver --model-repository {arguments.out.resolve()}"))
+    print(
+        console.plain(f"Start it with: tritonserver --model-repository {arguments.out.resolve()}")
+    )

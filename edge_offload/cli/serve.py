@@ -46,7 +46,9 @@ def _serve(arguments: argparse.Namespace) -> None:
     from edge_offload.pair import resolve
     from edge_offload.processes import usable_cores
 
-    security = Security.load(arguments.tls_ca, arguments.tls_cert, arguments.tls_key, arguments.token_file)
+    security = Security.load(
+        arguments.tls_ca, arguments.tls_cert, arguments.tls_key, arguments.token_file
+    )
     check_exposure(arguments.listen, security, arguments.insecure)
     values: dict[str, Any] = DEFAULTS | given_values(arguments)
     values["threads"] = values["threads"] or min(usable_cores(), 16)
@@ -61,7 +63,9 @@ def _serve(arguments: argparse.Namespace) -> None:
         try:
             prometheus_client.start_http_server(port, host.strip("[]"), engine.registry)
         except OSError as error:
-            raise UserError(f"cannot serve metrics on {arguments.metrics}: {error.strerror}") from None
+            raise UserError(
+                f"cannot serve metrics on {arguments.metrics}: {error.strerror}"
+            ) from None
     server, address = start_server(engine, arguments.listen, security)
     if security.token and not security.cert and not arguments.shared:
         log.warning("without --tls-cert, the token and the frames cross the network unencrypted")

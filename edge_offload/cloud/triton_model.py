@@ -23,7 +23,9 @@ from edge_offload.models.session import Runtime  # noqa: E402
 
 class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
-        given = {k: v["string_value"] for k, v in json.loads(args["model_config"])["parameters"].items()}
+        given = {
+            k: v["string_value"] for k, v in json.loads(args["model_config"])["parameters"].items()
+        }
         runtime = Runtime(given["provider"], bundle=HERE / "models")
         self._model = load_model(ModelName.parse(given["model"]), given["task"], runtime)
 
@@ -36,7 +38,9 @@ class TritonPythonModel:
             if isinstance(item, Payload) and not item.image:
                 responses.append(_respond(Answer(), 0.0, self._model.card.to_json()))
             else:
-                responses.append(_respond(next(answers) if isinstance(item, Payload) else item, busy_s))
+                responses.append(
+                    _respond(next(answers) if isinstance(item, Payload) else item, busy_s)
+                )
         return responses
 
 

@@ -38,25 +38,37 @@ class Yolo(Model):
         free = name.side or _DEFAULT_SIDE
         height, width = (n if isinstance(n, int) else -(-free // 32) * 32 for n in given.shape[2:])
         if name.side and isinstance(given.shape[3], int) and name.side != max(width, height):
-            raise UserError(f"{where} takes only {width}×{height} pixels, so it can't run at @{name.side}")
+            raise UserError(
+                f"{where} takes only {width}×{height} pixels, so it can't run at @{name.side}"
+            )
         self._input, self._type, self._size = given.name, _TYPES[given.type], (width, height)
         card = ModelCard("detect", name.identity, max(width, height), _names(metadata, Path(where)))
         super().__init__(session, card, self._type.__name__)
         self._outputs = self._outputs[:1]
         blank = np.zeros((1, 3, height, width), self._type)
-        self._layout = self._layout_of(session.run(self._outputs, {self._input: blank})[0].shape, where)
+        self._layout = self._layout_of(
+            session.run(self._outputs, {self._input: blank})[0].shape, where
+        )
 
     def feed(self, picture: Picture, side: int = 0) -> dict[str, np.ndarray]:
         (width, height), (left, top) = self._placement(picture)
         borders = top, self._size[1] - height - top, left, self._size[0] - width - left
-        boxed = cv2.copyMakeBorder(picture.resized(width, height), *borders, cv2.BORDER_CONSTANT, value=_PADDING)
-        return {self._input: cv2.dnn.blobFromImage(boxed, 1 / 255, swapRB=True)[0].astype(self._type, copy=False)}
+        boxed = cv2.copyMakeBorder(
+            picture.resized(width, height), *borders, cv2.BORDER_CONSTANT, value=_PADDING
+        )
+        return {
+            self._input: cv2.dnn.blobFromImage(boxed, 1 / 255, swapRB=True)[0].astype(
+                self._type, copy=False
+            )
+        }
 
     def read(self, outputs: dict[str, np.ndarray], picture: Picture) -> Answer:
         raw = outputs[self._outputs[0]].astype(np.float32, copy=False)
         if self._layout == "end-to-end":
             answer = Answer(raw[:, 4], raw[:, 5].astype(np.int32), raw[:, :4])
-            answer = answer.take((answer.scores >= SCORE_FLOOR) & (answer.classes < len(self.card.labels)))
+            answer = answer.take(
+                (answer.scores >= SCORE_FLOOR) & (answer.classes < len(self.card.labels))
+            )
         elif self._layout == "v5":
             answer = _suppressed(raw[:, :4], raw[:, 5:] * raw[:, 4:5])
         else:
@@ -64,7 +76,9 @@ class Yolo(Model):
         size, origin = self._placement(picture)
         boxes = ((answer.boxes - np.tile(origin, 2)) / np.tile(size, 2)).clip(0, 1)
         boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2])
-        return Answer(answer.scores.clip(0, 1), answer.classes, boxes.astype(np.float32)).best_first(_MOST_BOXES)
+        return Answer(
+            answer.scores.clip(0, 1), answer.classes, boxes.astype(np.float32)
+        ).best_first(_MOST_BOXES)
 
     def _placement(self, picture: Picture) -> tuple[tuple[int, int], tuple[int, int]]:
         """The picture's size within the input, and its top left corner."""
@@ -82,7 +96,9 @@ class Yolo(Model):
                 return "v8"
             if shape[2] == 6:
                 return "end-to-end"
-        raise UserError(f"{where}: an output of shape {list(shape)} is no YOLO layout for {count} classes")
+        raise UserError(
+            f"{where}: an output of shape {list(shape)} is no YOLO layout for {count} classes"
+        )
 
 
 def _suppressed(centred: np.ndarray, by_class: np.ndarray) -> Answer:
@@ -93,13 +109,17 @@ def _suppressed(centred: np.ndarray, by_class: np.ndarray) -> Answer:
     corner = centred[rows, :2] - size / 2
     apart = np.hstack([corner + 16384.0 * classes[:, None], size])  # so that classes never overlap
     kept = cv2.dnn.NMSBoxes(apart.tolist(), scores[rows].tolist(), 0, _NMS_IOU)
-    return Answer(scores[rows], classes, np.hstack([corner, corner + size])).take(np.array(kept, int).ravel())
+    return Answer(scores[rows], classes, np.hstack([corner, corner + size])).take(
+        np.array(kept, int).ravel()
+    )
 
 
 def _names(metadata: dict[str, str], path: Path) -> tuple[str, ...]:
     try:
         names = ast.literal_eval(metadata["names"])
-        by_index = {int(k): v for k, v in (names.items() if isinstance(names, dict) else enumerate(names))}
+        by_index = {
+            int(k): v for k, v in (names.items() if isinstance(names, dict) else enumerate(names))
+        }
         return tuple(str(by_index[index]) for index in range(max(len(by_index), 1)))
     except (KeyError, ValueError, SyntaxError, TypeError, RecursionError):
         raise UserError(

@@ -1,4 +1,4 @@
-"""A ROS context with an executor on a thread of its own, for any of our nodes."""
+"""A ROS context in which each node has an executor and a thread of its own."""
 
 from __future__ import annotations
 
@@ -54,13 +54,12 @@ class Host:
             )
         except RuntimeError as error:
             raise UserError(f"ROS did not start: {one_line(error)[:300]}") from None
-        self._executor = _executor_class()(**self.options)
         self.options["namespace"] = absolute(namespace)
         self.stages: dict[str, Any] = {}
         self._nodes: list[Any] = []
         self._failure: Exception | None = None
-        self._thread = threading.Thread(target=self._spin, daemon=True)
-        self._thread.start()
+        self._stopping = False
+        self._spinning: list[tuple[Any, threading.Thread]] = []
 
     def __enter__(self) -> Host:
         return self
@@ -68,20 +67,28 @@ class Host:
     def __exit__(self, *_: object) -> None:
         for stage in self.stages.values():
             stage.close()
-        self._executor.shutdown(0.2)
-        self._thread.join(0.2)
+        self._stopping = True
+        for executor, _thread in self._spinning:
+            executor.create_task(lambda: None)
+        for executor, thread in self._spinning:
+            thread.join(0.2)
+            executor.shutdown(0.1)
         # Fast DDS removes its shared memory only when the last handle of the context is gone.
         for node in self._nodes:
             node.destroy_node()
             vars(node).pop("_state_machine", None)
         self.options["context"].try_shutdown()
         self.options["context"].destroy()
-        self._executor = None
+        self._spinning.clear()
         gc.collect()
 
     def add(self, node: T) -> T:
+        executor = _executor_class()(context=self.options["context"])
+        executor.add_node(node)
+        thread = threading.Thread(target=self._spin, args=[executor], daemon=True)
+        thread.start()
         self._nodes.append(node)
-        self._executor.add_node(node)
+        self._spinning.append((executor, thread))
         return node
 
     def create(self, role: str, given: Mapping[str, Value]) -> Any:
@@ -107,9 +114,11 @@ class Host:
     def log_to_ros(self) -> None:
         logging.getLogger("edge_offload").handlers = [_RosLog(self._nodes[0].get_logger())]
 
-    def _spin(self) -> None:
+    def _spin(self, executor: Any) -> None:
         try:
-            self._executor.spin()
+            while not self._stopping:
+                # Without a timeout, the events executor of PyPI's wheels spins on a held lock.
+                executor.spin_once(timeout_sec=0.5)
         except Exception as error:
             self._failure = error
 

@@ -55,7 +55,10 @@ class ImageInput:
         if form:
             policy = ReliabilityPolicy.RELIABLE if form[1] else ReliabilityPolicy.BEST_EFFORT
             self._subscription = self._node.create_subscription(
-                _TYPES[form[0]], self._topic, self._hear, QoSProfile(depth=_DEPTH, reliability=policy)
+                _TYPES[form[0]],
+                self._topic,
+                self._hear,
+                QoSProfile(depth=_DEPTH, reliability=policy),
             )
 
     def warning(self) -> str:

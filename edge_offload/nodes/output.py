@@ -62,7 +62,11 @@ class Output(Stage):
     def load(self) -> None:
         values, pair = self.values, resolve(self.values)
         self._has_boxes = pair.task.has_boxes
-        about = {"task": pair.task.name, "local": pair.local.identity, "server": pair.server.identity}
+        about = {
+            "task": pair.task.name,
+            "local": pair.local.identity,
+            "server": pair.server.identity,
+        }
         definitions = Path(get_package_share_directory("edge_offload"), "msg")
         self.recorder = Recorder(
             values["out"], values["video"], values["overwrite"], about, definitions
@@ -124,7 +128,9 @@ class Output(Stage):
             )
             result.tier, result.guidance = verdict.tier, verdict.text
             result.guidance_code = code = int(verdict.code)
-            advice = msg.Guidance(header=result.header, tier=result.tier, code=code, text=verdict.text)
+            advice = msg.Guidance(
+                header=result.header, tier=result.tier, code=code, text=verdict.text
+            )
             messages = {"detections": answer, "guidance": advice}
             if self._vision:
                 self._vision.publish(answer, self._has_boxes)
@@ -157,7 +163,9 @@ class Output(Stage):
             ]
         return shown, scores[rows[0]] if rows else 0.0
 
-    def _keep(self, outcome: msg.Outcome, messages: dict[str, Any], picture: Picture | None) -> None:
+    def _keep(
+        self, outcome: msg.Outcome, messages: dict[str, Any], picture: Picture | None
+    ) -> None:
         recorder, result = self.recorder, outcome.result
         assert recorder is not None
         row, local = convert.row_of(result), None

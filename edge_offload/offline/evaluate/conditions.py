@@ -43,7 +43,9 @@ def _on_and_off(study: Study, cases: Sequence[Case], name: str) -> dict[str, Any
         picture = sample.load()
         chooser = Chooser(study.scorer, profile.local_recipes, ())
         seen = chooser.assess(picture, True, study.values["max_passes"])
-        on.append(judge.mark(finisher.local(study.local(picture, seen.local_recipe), seen.quality), truth))
+        on.append(
+            judge.mark(finisher.local(study.local(picture, seen.local_recipe), seen.quality), truth)
+        )
         off.append(judge.mark(study.local(picture), truth))
         used.append(seen.local_recipe)
     lead, error = judge.lead(on, off)
@@ -82,7 +84,9 @@ def _calibration(study: Study, rows: Sequence[Row], profile: Profile) -> dict[st
 
     def reliability(answers: Sequence[Answer], calibration: Calibration) -> dict[str, Any]:
         judged = [
-            study.judge.outcomes(raw, calibration.apply(study.task, raw, row.seen.quality), row.truth)
+            study.judge.outcomes(
+                raw, calibration.apply(study.task, raw, row.seen.quality), row.truth
+            )
             for row, raw in zip(rows, answers, strict=True)
         ]
         return _reliability(*(np.concatenate(column) for column in zip(*judged, strict=True)))

@@ -49,7 +49,9 @@ class _Table:
         trial, judge = self._trial, self._judge
         choice = trial.arbiter.choose(limits, True)
         own, merged, requests = [], [], []
-        for place in progress(self.places, f"{choice.method} within {limits.max_request_bytes or limits.patch_budget}"):
+        for place in progress(
+            self.places, f"{choice.method} within {limits.max_request_bytes or limits.patch_budget}"
+        ):
             try:
                 if refusal := trial.arbiter.refusal(limits):
                     raise Refused(refusal)

@@ -54,7 +54,9 @@ def _evidence(evidence: dict[str, Any], metric: str, left: Any, right: Any) -> N
 def _reliability(conditions: dict[str, Any], metric: str, left: Any, right: Any) -> None:
     for name, curve in conditions["calibration"].items():
         axes = left if name.startswith("local") else right
-        axes.plot(curve["confidence"], curve["accuracy"], "o-", label=f"{name}: ECE {curve['ece']:.3f}")
+        axes.plot(
+            curve["confidence"], curve["accuracy"], "o-", label=f"{name}: ECE {curve['ece']:.3f}"
+        )
     for axes in (left, right):
         axes.plot([0, 1], [0, 1], color="grey", ls="--", lw=1)
         axes.set(xlabel="score", ylabel="share that is right")

@@ -46,7 +46,9 @@ def evaluate_routing(trial: Trial) -> dict[str, Any]:
             curve["spearman"] = spearman([score(name, frame) for frame in frames], rewards)
         return curve
 
-    policies = {name: sweep(name) for name in progress((*trial.arbiter.policies(), "oracle"), "sweep")}
+    policies = {
+        name: sweep(name) for name in progress((*trial.arbiter.policies(), "oracle"), "sweep")
+    }
     scores = [p["score"] for p in policies["adaptive"]["points"]]
     enough = local + ENOUGH * (max(scores) - local)
     doubts = [trial.score("gate", frame) for frame in frames]

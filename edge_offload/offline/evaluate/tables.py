@@ -42,7 +42,9 @@ def _evidence(evidence: dict[str, Any]) -> list[Table]:
                 _number(row["bytes"], ".0f") if row["sent"] else "not sent",
             ]
         )
-    title = f"Evidence, on the {evidence['frames']} least sure frames: local {evidence['local']:.1f}"
+    title = (
+        f"Evidence, on the {evidence['frames']} least sure frames: local {evidence['local']:.1f}"
+    )
     return [(title, rows)]
 
 
@@ -51,7 +53,9 @@ def _conditions(conditions: dict[str, Any]) -> list[Table]:
     for name, row in conditions["by_condition"].items():
         change = f"{row['lead']:+.1f} ± {row['error']:.1f}"
         usual = max(row["recipes"], key=row["recipes"].get)
-        rows.append([name, _number(row["off"]), _number(row["on"]), change, _number(row["passes"]), usual])
+        rows.append(
+            [name, _number(row["off"]), _number(row["on"]), change, _number(row["passes"]), usual]
+        )
     errors = [[name, _number(c["ece"], ".3f")] for name, c in conditions["calibration"].items()]
     ranks = [[name, _number(rho, ".2f")] for name, rho in conditions["score_correlation"].items()]
     return [

@@ -45,7 +45,9 @@ class EstimatorFit:
         """Trees on the local answer, plus a linear reading of the model's inner features."""
         study, (rewards, held_out) = self._study, self._merged
         count, variants = study.labels.local_count, []
-        outer = self._both([tree_features(study.task, r.local, r.seen.quality, count) for r in self._rows])
+        outer = self._both(
+            [tree_features(study.task, r.local, r.seen.quality, count) for r in self._rows]
+        )
         inner = self._both([study.task.inner_features(row.local) for row in self._rows])
         targets = _targets(rewards)
         layers = learners.ridges(inner[0], targets) if inner[0].size else []
@@ -57,7 +59,9 @@ class EstimatorFit:
                 if weight:
                     files["inner.onnx"] = learners.linear(layers[column], weight)
                     scores = scores + learners.predictions(files["inner.onnx"], inner[1])
-                variants.append(_Variant(f"{name}, inner {weight}", captured(scores, held_out), files))
+                variants.append(
+                    _Variant(f"{name}, inner {weight}", captured(scores, held_out), files)
+                )
         self._keep_best("conditioned", variants)
 
     def skipping(self, trunks: Sequence[str]) -> str:
@@ -84,7 +88,9 @@ class EstimatorFit:
 
     def edgeml(self) -> None:
         study, rows = self._study, self._rows[: self._split]
-        features = np.stack([study.task.top_features(r.local, study.labels.local_count) for r in rows])
+        features = np.stack(
+            [study.task.top_features(r.local, study.labels.local_count) for r in rows]
+        )
         self.files["edgeml.onnx"] = learners.perceptron(features, moric(self._merged[0]))
 
     def dcsb(self) -> Dcsb | None:

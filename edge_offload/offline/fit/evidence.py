@@ -66,7 +66,9 @@ class _Contest:
         rows = [self._rows[place] for place in places]
         choice, gains, scores = fit_choice(study, method, rows, answers, len(rows)), [], []
         for has_local in (True, False):
-            own = dict(zip(places, choice_marks(study, choice, rows, answers, has_local), strict=True))
+            own = dict(
+                zip(places, choice_marks(study, choice, rows, answers, has_local), strict=True)
+            )
             marks = [own.get(place, local) for place, local in enumerate(self._local)]
             gains.append(self._lead(marks) / self._most)
             scores.append(study.judge.score(marks))

@@ -12,7 +12,12 @@ from msgspec.structs import replace
 
 from edge_offload.offline.data.sample import Dataset, Sample
 from edge_offload.offline.fit.arbiter import fit_arbiter
-from edge_offload.offline.fit.calibration import choice_marks, fit_calibration, fit_choice, fit_tiers
+from edge_offload.offline.fit.calibration import (
+    choice_marks,
+    fit_calibration,
+    fit_choice,
+    fit_tiers,
+)
 from edge_offload.offline.fit.estimators import EstimatorFit
 from edge_offload.offline.fit.evidence import fit_evidence
 from edge_offload.offline.fit.recipes import fit_recipes

@@ -76,7 +76,9 @@ class Trial:
                 marks[end.ticket], request = self.cloud(end.ticket, decision.limits, end.merged)
                 composing += request.compose_ms
         ends = [end for _, end in trace]
-        share, ran, size = np.mean([(e.offloaded, e.weak_ran, e.uplink_bytes) for e in ends], axis=0)
+        share, ran, size = np.mean(
+            [(e.offloaded, e.weak_ran, e.uplink_bytes) for e in ends], axis=0
+        )
         compute = times["quality"] + ran * times["local"] + (sum(asked) + composing) / len(ends)
         latency = compute + share * times["server"]
         figures = map(float, (share, 1 - ran, size, compute, latency))
@@ -113,7 +115,9 @@ class Trial:
         row = self.rows[frame]
         if name in BEFORE_LOCAL:
             return self._estimators.before(name, frame, row.sample.load(), row.seen.quality)
-        return self._estimators.after(name, row.local, row.seen.quality, self.study.labels.local_count)
+        return self._estimators.after(
+            name, row.local, row.seen.quality, self.study.labels.local_count
+        )
 
     def _cloud(self, frame: int, limits: ev.Limits, has_local: bool) -> tuple[Any, Asked]:
         study, row = self.study, self.rows[frame]

@@ -1,0 +1,109 @@
+# Every parameter, with its default. Copy this file, change what you need, and name the copy
+# with params_file:= or --params-file. Those marked "live" can be changed while the nodes run.
+
+/**:
+  ros__parameters:
+    # Configure and activate without a lifecycle manager.
+    autostart: true
+    # Prefix of the topics between the nodes.
+    pipeline: "pipeline"
+    # Frames come from files: drop none, and decide repeatably.
+    replay: false
+    # What to answer. Empty is the profile's task, or detect. (detect, classify)
+    task: ""
+    # A paper's pair of models. (routing-paper, sage-deit, sage-cait)
+    preset: ""
+    # The robot's model, as SOURCE[@SIDE]. Empty is the default.
+    local_model: ""
+    # The model that the server must run. Empty is the default.
+    server_model: ""
+    # A folder that `fit` wrote. Empty is the shipped profile.
+    profile: ""
+    # A folder that `pack` wrote; models are then read only from it.
+    bundle: ""
+    # Where models run. auto takes the best that is present. (auto, tensorrt, cuda, openvino, cpu)
+    provider: "auto"
+    # auto is int8 on a CPU and float16 on a GPU. (auto, int8, float16, float32)
+    precision: "auto"
+    # Threads for a model. 0 is one for each core, up to 4. (0 to 256)
+    threads: 0
+
+/**/camera:
+  ros__parameters:
+    # A bag, video, image folder, camera device or stream URL.
+    source: ""
+    # The image topic to read, in a bag that has several.
+    topic: ""
+
+/**/quality:
+  ros__parameters:
+    # The Image or CompressedImage topic. Empty takes frames from the node camera.
+    image_topic: "image"
+    # QoS for image_topic. auto follows its publishers. (auto, reliable, best_effort)
+    reliability: "auto"
+    # Preprocess bad images, and calibrate scores. (live)
+    adapt: true
+    # Local passes that preprocessing may spend on one frame. (1 to 5; live)
+    max_passes: 5
+
+/**/router:
+  ros__parameters:
+    # Share of frames that may be offloaded. (0 to 1; live)
+    budget: 0.3
+    # Offloads that may be saved up, and spent ahead of the budget. (1 to 1000; live)
+    burst: 16
+    # Hard size of one request. 0 is no limit. (0 to 4194304; live)
+    max_request_bytes: 0
+    # Hard number of 16×16 patches in a request. 0 is no limit. (0 to 40000; live)
+    patch_budget: 0
+    # Cap on the uplink's rate over any 2 s. 0 is no limit. (0 to 1000000; live)
+    max_uplink_kbps: 0.0
+    # How long a frame may wait for the server. 0 is 1 s live, and 60 s in a replay. (0 to 600000;
+    # live)
+    deadline_ms: 0.0
+    # How frames are chosen for the server. (adaptive, skipping, conditioned, cascade, gate, edgeml,
+    # dcsb, random; live)
+    policy: "adaptive"
+    # For gate: offload from this uncertainty up. 0 ranks frames instead. (0 to 50; live)
+    eta: 0.0
+    # What a request holds. auto is the best for the limits. (auto, sage, prefix, grid, random,
+    # tome, bat, full; live)
+    composer: "auto"
+    # SAGE chooses among this many times the patch budget. (1 to 20; live)
+    sage_k: 2.0
+    # Seeds the policy random and the breaking of ties. (0 to 2147483647)
+    seed: 0
+
+/**/cloud_bridge:
+  ros__parameters:
+    # HOST:PORT, or several with commas. Empty runs locally.
+    server: ""
+    # Requests that may await their answers at once. (1 to 16)
+    max_in_flight: 8
+    # PEM file of the authority that signed the server; turns TLS on.
+    tls_ca: ""
+    # PEM file of this robot's certificate, for mutual TLS.
+    tls_cert: ""
+    # PEM file of that certificate's key.
+    tls_key: ""
+    # File with the bearer token. Empty reads EDGE_OFFLOAD_TOKEN.
+    token_file: ""
+
+/**/output:
+  ros__parameters:
+    # Least score of a reported box. (0 to 1; live)
+    min_score: 0.3
+    # Labels to report, with commas. Empty is all. (live)
+    classes: ""
+    # Classes to report, for classify. (1 to 20; live)
+    top_k: 5
+    # Top score from which the tier is id. (0 to 1; live; the default is the profile's)
+    # tau_high: 0.8
+    # Top score from which the tier is top_k. (0 to 1; live; the default is the profile's)
+    # tau_low: 0.4
+    # A folder for results.jsonl, summary.json, report.html and a bag.
+    out: ""
+    # An MP4 file for the overlay.
+    video: ""
+    # Replace an earlier run in out, and an existing video.
+    overwrite: false

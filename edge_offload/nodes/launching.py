@@ -1,0 +1,90 @@
+"""What the launch files share."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ament_index_python.packages import get_package_share_directory
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.substitutions import TextSubstitution
+from launch_ros.actions import Node
+
+from edge_offload.parameters.table import SPECS
+from edge_offload.processes import COMMAND
+
+_TRUTH = ["true", "false", "True", "False"]
+
+
+def parameter_arguments(names: Sequence[str]) -> list[DeclareLaunchArgument]:
+    default = Path(get_package_share_directory("edge_offload"), "config", "params.yaml")
+    return [
+        DeclareLaunchArgument("params_file", default_value=str(default), description="YAML file."),
+        DeclareLaunchArgument("use_respawn", default_value="false", choices=_TRUTH),
+        *(
+            DeclareLaunchArgument(name, default_value="", description=SPECS[name].description)
+            for name in names
+        ),
+    ]
+
+
+def parameter_flags(given: Mapping[str, str], names: Sequence[str]) -> list[str]:
+    """An argument that is left empty leaves the value to the file."""
+    flags = [f"--set={name}={given[name]}" for name in names if given[name]]
+    return [f"--params-file={given['params_file']}", *flags]
+
+
+def literal(words: Sequence[str]) -> list[TextSubstitution]:
+    return [TextSubstitution(text=word) for word in words]
+
+
+def graph(roles: Sequence[str], fixed: Mapping[str, str], *own: Any) -> LaunchDescription:
+    """These nodes, with an argument for each of their parameters that is not `fixed`."""
+    names = [n for n, spec in SPECS.items() if set(spec.nodes) & set(roles) and n not in fixed]
+
+    def processes(context: Any) -> list[Node]:
+        given = context.launch_configurations
+        flags = parameter_flags(given, names) + [f"--set={n}={v}" for n, v in fixed.items()]
+        if "realtime" in given and "camera" in roles:
+            flags.append(f"--set=replay={given['realtime'].lower() != 'true'}")
+        together = given["use_composition"].lower() == "true"
+        actions = []
+        for group in [roles] if together else [[role] for role in roles]:
+            # A replay is over when `output` is, and can't go on without its source either.
+            last = "camera" in roles and bool({"camera", "output"} & set(group))
+            respawn = given["use_respawn"].lower() == "true" and not last
+            words = [*COMMAND[1:], "node", *group, f"--namespace={given['namespace']}", *flags]
+            actions.append(
+                Node(
+                    executable=sys.executable,
+                    exec_name="edge_offload" if together else group[0],
+                    arguments=literal(words),
+                    ros_arguments=["--log-level", given["log_level"]],
+                    parameters=[{"use_sim_time": given["use_sim_time"].lower() == "true"}],
+                    output="screen",
+                    respawn=respawn,
+                    respawn_delay=1.0,
+                    on_exit=Shutdown() if last else None,
+                )
+            )
+        return actions
+
+    return LaunchDescription(
+        [
+            DeclareLaunchArgument("namespace", default_value="", description="Of the nodes."),
+            DeclareLaunchArgument("use_sim_time", default_value="false", choices=_TRUTH),
+            DeclareLaunchArgument("log_level", default_value="info", description="Of the nodes."),
+            DeclareLaunchArgument(
+                "use_composition",
+                default_value="true",
+                choices=_TRUTH,
+                description="Run all nodes in one process.",
+            ),
+            *own,
+            *parameter_arguments(names),
+            OpaqueFunction(function=processes),
+        ]
+    )

@@ -1,0 +1,54 @@
+"""A frame with its answer drawn on it."""
+
+from __future__ import annotations
+
+import colorsys
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import cv2
+import numpy as np
+
+from edge_offload.media.picture import Picture
+
+SIDE = 1280  # the longest that an overlay gets
+Colour = tuple[int, ...]
+_ROUTES: dict[str, Colour] = {"local": (110, 96, 84), "cloud": (205, 110, 20)}
+_TROUBLE = (0, 110, 215)
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+
+
+def draw(picture: Picture, row: Mapping[str, Any], side: int = SIDE) -> np.ndarray:
+    """`row` is a line of `results.jsonl`."""
+    canvas = picture.at_most(side).pixels.copy()
+    scale, size = canvas.shape[1] / picture.width, max(canvas.shape[:2]) / 1300 + 0.05
+    size = max(size, 0.4)
+    for found in reversed(row["detections"]):
+        left, top, right, bottom = (round(scale * edge) for edge in found["box"])
+        colour = _colour(found["label"])
+        cv2.rectangle(canvas, (left, top), (right, bottom), colour, max(2, round(3 * size)))
+        _label(canvas, f"{found['label']} {found['score']:.2f}", left, top, colour, size)
+    top = 0
+    for found in row["classes"][:3]:
+        text = f"{found['label']} {found['score']:.2f}"
+        top += _label(canvas, text, 0, top, _colour(found["label"]), size)
+    status = "  ".join(filter(None, (row["route"], row.get("guidance"))))
+    _label(canvas, status, 0, canvas.shape[0], _ROUTES.get(row["route"], _TROUBLE), size)
+    return canvas
+
+
+def _colour(label: str) -> Colour:
+    hue = zlib.crc32(label.encode()) % 360 / 360
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.85, 0.65))
+
+
+def _label(canvas: np.ndarray, text: str, left: int, top: int, colour: Colour, size: float) -> int:
+    """Draw text on a patch of colour, kept within the canvas, and return the patch's height."""
+    (width, height), below = cv2.getTextSize(text, _FONT, size, 1)
+    full = height + below + 4
+    left = max(0, min(left, canvas.shape[1] - width - 6))
+    top = max(0, min(top, canvas.shape[0] - full))
+    cv2.rectangle(canvas, (left, top), (left + width + 6, top + full), colour, cv2.FILLED)
+    cv2.putText(canvas, text, (left + 3, top + height + 2), _FONT, size, (255,) * 3, 1, cv2.LINE_AA)
+    return int(full)

@@ -1,0 +1,96 @@
+"""A run in figures, kept in bounded memory however long it goes on."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+VERSION = 1
+ROUTES = ("local", "cloud", "fallback", "dropped", "error")
+_MOST_BINS = 2000
+_MOST_REASONS = 50
+_STEP = 1.01  # between the latencies that are told apart
+
+
+class Timeline:
+    """Sums over runs of frames. When there are too many runs, neighbours are joined."""
+
+    def __init__(self) -> None:
+        self._bins: list[Counter[str]] = []
+        self._width = 1
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        if not self._bins or self._bins[-1]["frames"] == self._width:
+            if len(self._bins) == _MOST_BINS:
+                pairs = zip(self._bins[::2], self._bins[1::2], strict=True)
+                self._bins, self._width = [a + b for a, b in pairs], 2 * self._width
+            self._bins.append(Counter())
+        sums = {"frames": 1, row["route"]: 1}
+        if row["route"] in ROUTES[:3]:
+            names = ("offloaded", "budget", "latency_ms", "uplink_bytes")
+            sums |= {"answered": 1, **{name: row[name] for name in names}, **row["quality"]}
+        self._bins[-1].update(sums)
+
+    def bins(self) -> list[dict[str, float]]:
+        return [{name: round(total, 3) for name, total in sums.items()} for sums in self._bins]
+
+
+class Summary:
+    def __init__(self) -> None:
+        self.timeline = Timeline()
+        self._routes: Counter[str] = Counter()
+        self._sums: Counter[str] = Counter()
+        self._reasons: Counter[str] = Counter()
+        self._labels: Counter[str] = Counter()
+        self._tiers: Counter[str] = Counter()
+        self._latencies: Counter[int] = Counter()
+        self._largest = 0
+        self._start = self._end = 0.0
+
+    def add(self, row: Mapping[str, Any]) -> None:
+        self._end = time.monotonic()
+        self._start = self._start or self._end - row["latency_ms"] / 1000
+        self.timeline.add(row)
+        self._routes[row["route"]] += 1
+        reason = row.get("reason")
+        if reason and (reason in self._reasons or len(self._reasons) < _MOST_REASONS):
+            self._reasons[reason] += 1
+        self._sums.update({n: row[n] for n in ("offloaded", "uplink_bytes", "disturbed")})
+        self._largest = max(self._largest, row["uplink_bytes"])
+        if row["route"] in ROUTES[:3]:
+            self._sums.update(budget=row["budget"], skipped=not row["weak_ran"])
+            self._tiers[row["tier"]] += 1
+            self._labels.update(found["label"] for found in row["detections"] + row["classes"][:1])
+            self._latencies[round(math.log(max(row["latency_ms"], 0.01), _STEP))] += 1
+
+    def figures(self) -> dict[str, Any]:
+        """Shares are of the frames that were answered."""
+        answered, sums = self._latencies.total(), self._sums
+        seconds, count = self._end - self._start, max(answered, 1)
+        return {
+            "frames": self._routes.total(),
+            "routes": {route: self._routes[route] for route in ROUTES},
+            "reasons": dict(self._reasons.most_common()),
+            "budget": round(sums["budget"] / count, 4),
+            "offloaded": int(sums["offloaded"]),
+            "offloaded_share": round(sums["offloaded"] / count, 4),
+            "skipped_share": round(sums["skipped"] / count, 4),
+            "uplink_bytes": sums["uplink_bytes"],
+            "largest_request_bytes": self._largest,
+            "latency_ms": {f"p{p}": self._latency(p / 100) for p in (50, 90, 99)},
+            "seconds": round(seconds, 2),
+            "frames_per_second": round(answered / seconds, 2) if seconds else 0.0,
+            "repeatable": not (sums["disturbed"] or self._routes["dropped"]),
+            "tiers": dict(self._tiers),
+            "labels": dict(self._labels.most_common()),
+        }
+
+    def _latency(self, share: float) -> float:
+        left = share * self._latencies.total()
+        for step, count in sorted(self._latencies.items()):
+            if (left := left - count) <= 0:
+                return round(_STEP**step, 1)
+        return 0.0

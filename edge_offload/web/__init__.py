@@ -1,0 +1,1 @@
+"""The pages: two reports and the dashboard."""

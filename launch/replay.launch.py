@@ -1,0 +1,17 @@
+"""The whole graph on a bag, video or image folder, which `source` names. It ends with the source."""
+
+from launch import LaunchDescription
+from launch.actions import DeclareLaunchArgument
+
+from edge_offload.nodes.launching import graph
+from edge_offload.parameters.table import NODES
+
+
+def generate_launch_description() -> LaunchDescription:
+    realtime = DeclareLaunchArgument(
+        "realtime",
+        default_value="false",
+        choices=["true", "false", "True", "False"],
+        description="Play at the recording's own pace, as if it were live.",
+    )
+    return graph(NODES, {"image_topic": "", "replay": "true"}, realtime)
