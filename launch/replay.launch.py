@@ -1,4 +1,4 @@
-"""The whole graph on a bag, video or image folder, which `source` names. It ends with the source."""
+"""The whole graph on a bag, video or image folder, which `source` names. It ends with it."""
 
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument

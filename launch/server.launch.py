@@ -5,8 +5,8 @@ from typing import Any
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction
 
-from edge_offload.cli.arguments import PAIR, RUNTIME
 from edge_offload.nodes.launching import literal, parameter_arguments, parameter_flags
+from edge_offload.parameters.table import PAIR, RUNTIME
 from edge_offload.processes import COMMAND
 
 _FLAGS = {

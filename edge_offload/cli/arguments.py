@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from edge_offload.parameters import given
 from edge_offload.parameters.spec import Value
 from edge_offload.parameters.table import SPECS
-
-PAIR = ("task", "preset", "local_model", "server_model", "profile", "bundle")
-RUNTIME = ("provider", "precision", "threads")
 
 
 def add_parameters(parser: argparse.ArgumentParser, *names: str) -> None:
@@ -42,3 +40,19 @@ def given_values(arguments: argparse.Namespace, namespace: str = "/") -> dict[st
         if (text := getattr(arguments, f"parameter_{spec.name}", None)) is not None:
             values[spec.name] = spec.check(text)
     return values
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)
+
+
+def some_of(known: Sequence[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = [name.strip().lower() for name in text.split(",")]
+        if unknown := [name for name in names if name not in known]:
+            raise argparse.ArgumentTypeError(f"'{unknown[0]}' is not one of {', '.join(known)}")
+        return names
+
+    return parse

@@ -1,2 +1,70 @@
-def add_commands(c):
-    pass
+"""The command `bench`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import platform
+import re
+from pathlib import Path
+from typing import Any
+
+from edge_offload.cli import console
+from edge_offload.cli.arguments import add_output, positive, some_of
+from edge_offload.errors import require
+from edge_offload.files import check_output, prepare_output
+from edge_offload.parameters.table import DEFAULTS
+from edge_offload.processes import usable_cores
+
+_SECTIONS = ("speed", "faults", "fleet", "memory")
+_FILES = ("bench.json",)
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("bench", help="measure speed and memory on this machine")
+    add_output(parser, "Gets bench.json.", required=False)
+    parser.add_argument(
+        "--sections",
+        type=some_of(_SECTIONS),
+        default=_SECTIONS[:1],
+        help=f"Some of {', '.join(_SECTIONS)}, with commas. The default is speed.",
+    )
+    parser.add_argument(
+        "--frames", type=positive, default=60, metavar="N", help="For each figure (%(default)s)."
+    )
+    parser.set_defaults(command=_bench)
+
+
+def _machine() -> dict[str, Any]:
+    text = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", text)
+    processor = name[1] if name else platform.machine()
+    return {"processor": processor, "cores": usable_cores(), "vnni": "vnni" in text}
+
+
+def _bench(arguments: argparse.Namespace) -> None:
+    require("all", "bench", "rclpy", "torch", "transformers", "psutil", "grpc_health")
+    if arguments.out:
+        check_output(arguments.out, _FILES, arguments.overwrite)
+    from edge_offload.bench import faults, load, speed, tables
+    from edge_offload.bench.mobilenet import mobilenet
+    from edge_offload.models.load import prepare_model
+    from edge_offload.pair import resolve
+
+    pair = resolve(DEFAULTS)
+    for name, role in pair.models(with_server=True):
+        prepare_model(name, role, pair.runtime(DEFAULTS))
+    sections = {
+        "speed": lambda: speed.measure_speed(arguments.frames),
+        "faults": lambda: faults.measure_faults(arguments.frames),
+        "fleet": lambda: load.measure_fleet({}, 15),
+        "memory": lambda: load.measure_memory(mobilenet(96), 10_000),
+    }
+    figures = {"version": 1, "machine": _machine()}
+    figures |= {name: sections[name]() for name in arguments.sections}
+    if arguments.out:
+        prepare_output(arguments.out, _FILES, arguments.overwrite)
+        (arguments.out / _FILES[0]).write_text(json.dumps(figures, indent=1) + "\n")
+    print("{processor}, {cores} cores, VNNI: {vnni}".format(**_machine()))
+    for table in tables.tables(figures):
+        console.print_table(*table)

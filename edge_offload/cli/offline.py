@@ -5,15 +5,15 @@ from __future__ import annotations
 import argparse
 import math
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edge_offload.cli import console
-from edge_offload.cli.arguments import PAIR, RUNTIME, add_output, add_parameters, given_values
+from edge_offload.cli.arguments import add_output, add_parameters, given_values, positive, some_of
 from edge_offload.errors import UserError, require
 from edge_offload.files import check_output, prepare_output
-from edge_offload.parameters.table import DEFAULTS
+from edge_offload.parameters.table import DEFAULTS, PAIR, RUNTIME
 
 if TYPE_CHECKING:
     from edge_offload.offline.study import Study
@@ -27,7 +27,7 @@ def add_commands(commands: Any) -> None:
     _add_data(fit, "The profile's folder.")
     fit.add_argument(
         "--measure",
-        type=_some_of(_STEPS),
+        type=some_of(_STEPS),
         metavar="STEPS",
         help=f"Some of {', '.join(_STEPS)}, with commas. The rest is kept from the pair's profile. "
         "The default is routing for a pair that has one, and the first three otherwise.",
@@ -35,14 +35,14 @@ def add_commands(commands: Any) -> None:
     fit.add_argument(
         "--trunk",
         action="append",
-        help="A trunk for the skipping estimator: mobilenetv2-lite or a timm name. Repeat to compare.",
+        help="For the skipping estimator: mobilenetv2-lite or a timm name. Repeat to compare.",
     )
     fit.set_defaults(command=_fit)
     evaluate = commands.add_parser("evaluate", help="measure what each budget buys")
     _add_data(evaluate, "Gets metrics.json, report.html and plots.", "budget")
     evaluate.add_argument(
         "--sections",
-        type=_some_of(_SECTIONS),
+        type=some_of(_SECTIONS),
         default=_SECTIONS,
         help=f"Some of {', '.join(_SECTIONS)}, with commas. The default is all.",
     )
@@ -62,22 +62,6 @@ def _add_data(parser: argparse.ArgumentParser, output: str, *parameters: str) ->
     add("--local-results", type=Path, metavar="JSON", help="Recorded detections, in COCO's format.")
     add("--server-results", type=Path, metavar="JSON", help="The same for the server's model.")
     add("--sample", type=positive, metavar="N", help="Frames for comparing recipes and composers.")
-
-
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
-    return int(text)
-
-
-def _some_of(known: Sequence[str]) -> Callable[[str], list[str]]:
-    def parse(text: str) -> list[str]:
-        names = [name.strip().lower() for name in text.split(",")]
-        if unknown := [name for name in names if name not in known]:
-            raise argparse.ArgumentTypeError(f"'{unknown[0]}' is not one of {', '.join(known)}")
-        return names
-
-    return parse
 
 
 def _pairs(texts: Sequence[str]) -> dict[str, str]:
@@ -137,7 +121,8 @@ def _fit(arguments: argparse.Namespace) -> None:
         [f"{row.budget:g}", row.policy, f"{measured['arbiter'][str(row.budget)]['chosen']:.1f}"]
         for row in profile.arbiter
     ]
-    title = f"{study.metric} on the tuning split: local {measured['local']:.1f}, server {measured['server']:.1f}"
+    ends = "local {local:.1f}, server {server:.1f}".format(**measured)
+    title = f"{study.metric} on the tuning split: {ends}"
     console.print_table(title, [["budget", "policy", "score"], *rows])
     print(console.plain(f"\nUse it with --profile {arguments.out}"))
 

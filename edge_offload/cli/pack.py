@@ -7,10 +7,9 @@ import shutil
 from typing import Any
 
 from edge_offload.cli import console
-from edge_offload.cli.arguments import PAIR, add_output, add_parameters, given_values
-from edge_offload.cli.offline import positive
+from edge_offload.cli.arguments import add_output, add_parameters, given_values, positive
 from edge_offload.files import check_output, prepare_output
-from edge_offload.parameters.table import DEFAULTS
+from edge_offload.parameters.table import DEFAULTS, PAIR
 
 _FLAGS = (*PAIR[:-1], "provider", "precision")
 

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from edge_offload.cli import console
-from edge_offload.cli.arguments import PAIR, RUNTIME, add_output, add_parameters, given_values
-from edge_offload.cli.companions import Companions, address_of
+from edge_offload.cli.arguments import add_output, add_parameters, given_values
+from edge_offload.companions import Companions, address_of
 from edge_offload.errors import UserError, require
 from edge_offload.files import check_output
-from edge_offload.parameters.table import DEFAULTS, NODES
+from edge_offload.parameters.table import DEFAULTS, NODES, PAIR, RUNTIME
 
 if TYPE_CHECKING:
     from edge_offload.media.source import Source

@@ -7,12 +7,11 @@ import logging
 from typing import Any
 
 from edge_offload.cli import console
-from edge_offload.cli.arguments import PAIR, RUNTIME, add_parameters, given_values
-from edge_offload.cli.offline import positive
+from edge_offload.cli.arguments import add_parameters, given_values, positive
+from edge_offload.companions import LISTENING
 from edge_offload.errors import UserError, require
-from edge_offload.parameters.table import DEFAULTS
+from edge_offload.parameters.table import DEFAULTS, PAIR, RUNTIME
 
-LISTENING = "listening on "
 _GPU_BATCH = 8
 log = logging.getLogger(__name__)
 

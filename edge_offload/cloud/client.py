@@ -56,7 +56,7 @@ class _Connection:
 
 
 class Client:
-    """`check` says why a server's model won't do. A `patient` client never gives up on a slow one."""
+    """`check` says why a server's model won't do. A `patient` client waits for a slow one."""
 
     def __init__(
         self,
@@ -90,7 +90,7 @@ class Client:
         self._thread.join(0.3)
 
     def send(self, payload: bytes, timeout_s: float, reply: Future[Answer]) -> int:
-        """Send without waiting, and return the request's size. Raises `LinkError` if nothing left."""
+        """Send without waiting, and return the size. Raises `LinkError` if nothing was sent."""
         with self._lock:
             connection, card = self._connection, self.status.card
             if connection is None or card is None:

@@ -10,7 +10,7 @@ _LEAST_BYTES = 256
 
 
 class Pacer:
-    """Additive increase and multiplicative decrease, of the requests in flight and of their size."""
+    """Additive increase and multiplicative decrease, of the requests in flight and their size."""
 
     def __init__(self, most: int) -> None:
         self._most = most

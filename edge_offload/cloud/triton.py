@@ -13,7 +13,17 @@ from edge_offload.pair import Pair
 
 FILES = (wire.MODEL, "requirements.txt")
 _PACKAGE = Path(__file__).parents[1]
-_NOT_FOR_SERVERS = ("__pycache__", "*.so", "*.c", "*.onnx", "cli", "nodes", "offline", "profiles")
+_NOT_FOR_SERVERS = (
+    "__pycache__",
+    "*.so",
+    "*.c",
+    "*.onnx",
+    "bench",
+    "cli",
+    "nodes",
+    "offline",
+    "profiles",
+)
 _REQUIREMENTS = (
     "filelock msgspec numpy onnxruntime opencv-python-headless pillow>=11.3 platformdirs"
 )

@@ -123,5 +123,5 @@ def _names(metadata: dict[str, str], path: Path) -> tuple[str, ...]:
         return tuple(str(by_index[index]) for index in range(max(len(by_index), 1)))
     except (KeyError, ValueError, SyntaxError, TypeError, RecursionError):
         raise UserError(
-            f"{path} has no class names: its metadata needs 'names', such as {{0: 'person', 1: 'dog'}}"
+            f"{path} has no class names: its metadata needs 'names', such as {{0: 'person'}}"
         ) from None

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from sensor_msgs.msg import Image
+from std_msgs.msg import Header
 
 from edge_offload import msg
 from edge_offload.answer import Answer
@@ -68,9 +69,11 @@ def card_of(message: msg.ModelInfo) -> ModelCard:
     return ModelCard(message.task, message.identity, message.side, tuple(message.labels))
 
 
-def image_message(pixels: np.ndarray, header: Any) -> Image:
+def image_message(pixels: np.ndarray, header: Any = None) -> Image:
     height, width, _ = pixels.shape
-    image = Image(header=header, height=height, width=width, encoding="bgr8", step=3 * width)
+    image = Image(
+        header=header or Header(), height=height, width=width, encoding="bgr8", step=3 * width
+    )
     image.data.frombytes(np.ascontiguousarray(pixels).data.cast("B"))
     return image
 

@@ -204,8 +204,10 @@ class Study:
             unknown = [name for name in dataset.classes if self._find(name) is None]
             if len(unknown) == len(dataset.classes):
                 raise UserError(
-                    f"{dataset.origin} shares no class with the models: it has {', '.join(unknown[:5])}, "
-                    f"and they have {', '.join(self.labels.names[1:6])}, …; map names with --label-map"
+                    f"{dataset.origin} shares no class with the models: "
+                    f"it has {', '.join(unknown[:5])}, "
+                    f"and they have {', '.join(self.labels.names[1:6])}, …; "
+                    "map names with --label-map"
                 )
             if unknown:
                 log.warning("left out, as the models don't know them: %s", ", ".join(unknown[:20]))
@@ -217,7 +219,7 @@ class Study:
         return weights * [named.get(place, rest) for place in range(len(weights))]
 
     def _recorded(self, path: Path | None, places: np.ndarray) -> dict[int, Answer]:
-        """Recorded detections by sample, in the labels of a model whose classes have these places."""
+        """Recorded detections by sample, as from a model whose classes have these places."""
         if path is None:
             return {}
         own = np.full(len(self.labels), -1, np.int32)

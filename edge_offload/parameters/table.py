@@ -9,6 +9,8 @@ NODES = ("camera", "quality", "router", "weak_detector", "composer", "cloud_brid
 POLICIES = ("adaptive", "skipping", "conditioned", "cascade", "gate", "edgeml", "dcsb", "random")
 COMPOSERS = ("auto", "sage", "prefix", "grid", "random", "tome", "bat", "full")
 MOST_CLASSES = 20
+PAIR = ("task", "preset", "local_model", "server_model", "profile", "bundle")
+RUNTIME = ("provider", "precision", "threads")
 
 _PAIR = NODES[1:]
 _RUNTIME = ("router", "weak_detector")

@@ -88,7 +88,7 @@ class Detect(Task):
         return concatenate([server, lone]), features
 
     def combine(self, views: Sequence[tuple[Window, Answer]]) -> Answer:
-        """A box is judged by the views that hold all of it, so no crop outvotes what it can't see."""
+        """Only views that hold all of a box judge it, so no crop outvotes what it can't see."""
         whole = views[0][1]
         placed = [(window, _placed(answer, window)) for window, answer in views]
         boxes = concatenate([answer for _, answer in placed])

@@ -85,7 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
         )
 
     def _allowed(self, path: str) -> bool:
-        """Browsers send a custom header across sites only after a preflight, which we never pass."""
+        """Browsers send a custom header across sites only after a preflight, which fails."""
         if not (self._addressed_to_us() and self.headers["X-Edge-Offload"]):
             self.send_error(HTTPStatus.FORBIDDEN)
         elif self.path != path:

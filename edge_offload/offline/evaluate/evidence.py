@@ -81,7 +81,7 @@ class _Table:
         }
 
     def by_entropy(self, count: int) -> list[dict[str, float]]:
-        """SAGE against attention prefix, in thirds of the frames by normalized attention entropy."""
+        """SAGE against attention prefix, in thirds of the frames by their attention's entropy."""
         task, rows = self._trial.study.task, [self._trial.rows[place] for place in self.places]
         maps = [task.importance(row.local, 14, 14) for row in rows]
         spread = np.array([1.0 if m is None else entropy(m + 1e-9, base=len(m)) for m in maps])

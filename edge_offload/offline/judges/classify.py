@@ -54,7 +54,7 @@ class ClassifyJudge(Judge):
         return 100 * (counts @ (right * weight)) / (counts @ weight).clip(1e-12)
 
     def rewards(self, local: Sequence[Marked], server: Sequence[Marked]) -> np.ndarray:
-        """Half the change in being right and half in the true class's probability, which is denser."""
+        """Half the change in being right, half in the true class's probability: it is denser."""
         ours, theirs = np.array(local, float), np.array(server, float)
         return 100 * (theirs - ours)[:, :2].mean(axis=1) * ours[:, 2] / max(ours[:, 2].sum(), 1e-12)
 

@@ -36,7 +36,7 @@ class DetectJudge(Judge):
     )
 
     def pseudo_truth(self, server: Answer) -> Truth:
-        """Boxes that the server is sure of must be found; those that it doubts count neither way."""
+        """The server's sure boxes must be found; those that it doubts count neither way."""
         sure = min(0.9, 0.9 * float(server.scores.max(initial=0)) + 0.05)
         kept = server.take(server.scores >= 0.5)
         return Truth(kept.classes, kept.boxes, kept.scores < sure)

@@ -106,7 +106,7 @@ def _example(
 def _framed(
     picture: Picture, boxes: np.ndarray, random: np.random.Generator
 ) -> tuple[np.ndarray, float]:
-    """The photograph from a little nearer or farther, and its largest subject's size; 0 if unknown."""
+    """The photograph from nearer or farther, and its largest subject's size; 0 if unknown."""
     low, high = random.uniform(0, 0.12, 2), 1 - random.uniform(0, 0.12, 2)
     pixels = np.ascontiguousarray(picture.crop((*low, *high)).pixels)
     extents = (np.minimum(boxes[:, 2:], high) - np.maximum(boxes[:, :2], low)).clip(0) / (

@@ -8,12 +8,12 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from edge_offload.cli.arguments import PAIR, RUNTIME
-from edge_offload.cli.serve import LISTENING
 from edge_offload.errors import UserError
 from edge_offload.parameters.spec import Value
+from edge_offload.parameters.table import PAIR, RUNTIME
 from edge_offload.processes import COMMAND, children
 
+LISTENING = "listening on "  # how `serve` says that it is ready
 _RESPAWNED = ("weak_detector", "composer", "cloud_bridge")
 log = logging.getLogger(__name__)
 
