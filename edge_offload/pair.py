@@ -116,7 +116,7 @@ def write_bundle_index(folder: Path, pair: Pair) -> None:
         str(ModelName(str(n.path.resolve()), n.side) if n.path else n)
         for n in (pair.local, pair.server)
     )
-    index = _BundleIndex(BUNDLE_VERSION, pair.task.name, *names)
+    index = _BundleIndex(BUNDLE_VERSION, pair.task.name, *names)  # type: ignore[arg-type]
     (folder / BUNDLE_FILES[0]).write_bytes(msgspec.json.encode(index))
 
 

@@ -109,7 +109,7 @@ def measure_speed(frames: int) -> dict[str, Any]:
         link.kbps, link.delay_s = LINK_KBPS, LINK_DELAY_S
         estimators = {"server": address, "budget": 1e-4, "burst": 1, "policy": "cascade"}
         remote = {"server": link.address, "budget": 1, "policy": "random", "deadline_ms": 10_000}
-        contenders = {
+        contenders: dict[str, contextlib.AbstractContextManager[rig.Rig]] = {
             "bare call": contextlib.nullcontext(limit),
             "graph": rig.graph({"budget": 0}),
             "graph, with estimators": rig.graph(estimators),  # type: ignore[arg-type]

@@ -103,6 +103,7 @@ class Client:
             self.in_flight += 1
 
         def done(_: grpc.Future) -> None:
+            failure = None
             with self._lock:
                 self.in_flight -= 1
                 try:
@@ -112,7 +113,7 @@ class Client:
                 except (grpc.RpcError, grpc.FutureCancelledError, wire.BadAnswer) as error:
                     failure = self._failed(connection, error, size)
                 else:
-                    failure, self._failures = None, 0
+                    self._failures = 0
                     self.pacer.answered(size, time.monotonic() - start, busy_s, timeout_s)
             if failure:
                 reply.set_exception(failure)

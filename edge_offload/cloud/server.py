@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn
 
 import grpc
+from grpc import ServicerContext as Context
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from open_inference.grpc import protocol, service
 
@@ -22,7 +23,6 @@ from edge_offload.evidence.payload import FRAMING, MAX_REQUEST_BYTES, VERSION, B
 
 _LONGEST_WAIT_S = 600.0
 _SPARE_THREADS = 32  # for the batch that runs, for pings, and for requests that are being refused
-Context = grpc.ServicerContext
 
 
 class _Servicer(service.GRPCInferenceServiceServicer):

@@ -15,7 +15,7 @@ import transformers
 from rclpy.executors import ExternalShutdownException
 from sensor_msgs.msg import Image
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.media.picture import Picture
 from edge_offload.models.card import ModelName
 from edge_offload.processes import end_with_parent

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.media.encodings import BadImage
 from edge_offload.media.source import Shot, Source
 from edge_offload.media.sources import open_source

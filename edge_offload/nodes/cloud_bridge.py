@@ -8,7 +8,7 @@ from collections import deque
 from concurrent.futures import Future
 from functools import partial
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.answer import Answer
 from edge_offload.cloud.client import Client, LinkError, Status
 from edge_offload.cloud.security import Security

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from functools import partial
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.errors import one_line
 from edge_offload.evidence.compose import Composer, Method, Refused
 from edge_offload.evidence.table import EvidenceTable

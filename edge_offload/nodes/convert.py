@@ -10,7 +10,7 @@ import numpy as np
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.answer import Answer
 from edge_offload.models.card import ModelCard
 from edge_offload.quality.scores import Quality

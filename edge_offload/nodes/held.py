@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass, field
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.answer import Answer
 from edge_offload.media.picture import Picture
 from edge_offload.nodes import pixels

@@ -15,7 +15,7 @@ from ament_index_python.packages import get_package_share_directory
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CompressedImage, Image
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.errors import UserError
 from edge_offload.media.picture import Picture
 from edge_offload.models.labels import Labels, key

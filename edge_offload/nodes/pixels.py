@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.media.picture import Picture
 
 _MOST_LENT = 256  # far more than is ever on its way; it bounds what lost messages can leak

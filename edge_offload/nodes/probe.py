@@ -10,7 +10,7 @@ from typing import Any
 from rclpy.node import Node
 from sensor_msgs.msg import Image
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.errors import UserError
 from edge_offload.nodes.convert import row_of, stamp_ns
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.media.encodings import BadImage, from_message
 from edge_offload.media.picture import Picture
 from edge_offload.nodes import pixels

@@ -10,7 +10,7 @@ import threading
 import time
 from functools import partial
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.errors import UserError
 from edge_offload.models.card import ModelCard
 from edge_offload.models.labels import Labels

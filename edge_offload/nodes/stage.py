@@ -15,7 +15,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.errors import one_line
 from edge_offload.nodes.tunable import Tunable
 from edge_offload.parameters.spec import Value

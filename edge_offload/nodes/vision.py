@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rclpy.node import Node
 from vision_msgs import msg as vision
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.nodes.stage import LATCHED
 
 

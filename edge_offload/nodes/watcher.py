@@ -12,7 +12,7 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.errors import UserError
 from edge_offload.nodes.convert import row_of
 from edge_offload.nodes.remote import Remote

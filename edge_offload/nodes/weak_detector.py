@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from edge_offload import msg
+import edge_offload.msg as msg
 from edge_offload.errors import UserError, one_line
 from edge_offload.media.picture import Picture
 from edge_offload.models.adapters import Model

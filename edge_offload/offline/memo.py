@@ -40,7 +40,7 @@ class Memo:
             return Answer(arrays.pop("scores"), arrays.pop("classes"), arrays.pop("boxes"), arrays)
         answer, buffer = compute(), io.BytesIO()
         arrays = {"scores": answer.scores, "classes": answer.classes, "boxes": answer.boxes}
-        np.savez(buffer, **arrays, **answer.inner)
+        np.savez(buffer, **arrays, **answer.inner)  # type: ignore[arg-type]
         self._db.execute("INSERT OR REPLACE INTO answers VALUES (?, ?)", (key, buffer.getvalue()))
         return answer
 

@@ -47,4 +47,4 @@ class Scorer:
     def score(self, grey: np.ndarray) -> Quality:
         """Score a `thumbnail`."""
         (scores,) = self._session.run(None, {"grey": grey[None]})[0].clip(0, 1)
-        return Quality(*scores.tolist(), brightness=float(np.float32(cv2.mean(grey)[0] / 255)))
+        return Quality._make([*scores.tolist(), float(np.float32(cv2.mean(grey)[0] / 255))])

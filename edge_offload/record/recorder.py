@@ -70,9 +70,10 @@ class Recorder:
             if self._closed:
                 return
             self._closed = True
-            for part in filter(None, (self._bag, self._video)):
+            for part in (self._bag, self._video):
                 with self._noting_errors():
-                    part.close()
+                    if part:
+                        part.close()
             if self.folder:
                 self._rows.close()
                 whole = complete and not self.error

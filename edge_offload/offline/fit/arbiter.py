@@ -21,7 +21,8 @@ _UNLIMITED = ("max_request_bytes", "patch_budget", "max_uplink_kbps", "composer"
 
 
 def fit_arbiter(trial: Trial, profile: Profile) -> tuple[list[ArbiterRow], dict[str, Any]]:
-    judge, plain = trial.study.judge, {name: DEFAULTS[name] for name in _UNLIMITED}
+    judge = trial.study.judge
+    plain: dict[str, Any] = {name: DEFAULTS[name] for name in _UNLIMITED}
 
     def play(row: ArbiterRow) -> Played:
         rules = Arbiter(replace(profile, arbiter=[row]))

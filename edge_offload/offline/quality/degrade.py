@@ -87,7 +87,7 @@ def washed_out(pixels: np.ndarray, strength: float, random: Random) -> np.ndarra
     return cv2.convertScaleAbs(pixels, beta=170 * strength)
 
 
-def _field(shape: tuple[int, ...], cells: int, random: Random) -> np.ndarray:
+def _field(shape: tuple[int, ...], cells: int | np.integer, random: Random) -> np.ndarray:
     noise = random.standard_normal((cells, cells), np.float32)
     return cv2.resize(noise, shape[1::-1], interpolation=cv2.INTER_CUBIC)
 

@@ -1,0 +1,44 @@
+import os
+
+import hypothesis
+import pytest
+from support import SHARED, blob_model, write_scenes
+
+from edge_offload.processes import settle_libraries
+
+settle_libraries()
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["ROS_DOMAIN_ID"] = str(20 + os.getpid() % 70)
+os.environ.pop("EDGE_OFFLOAD_TOKEN", None)
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def blobs(tmp_path_factory):
+    """A pair of tiny detectors of red rectangles; only the server's sees small ones."""
+    folder = tmp_path_factory.mktemp("models")
+    return {
+        "local_model": str(blob_model(folder / "near.onnx", side=96, doubt=6)),
+        "server_model": str(blob_model(folder / "far.onnx", side=320, doubt=-1)),
+    }
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """Sixty labelled pictures for those detectors."""
+    return write_scenes(tmp_path_factory.mktemp("scenes"), 60)
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the real data in ../shared/data is absent")
+    return SHARED

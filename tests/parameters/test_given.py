@@ -1,0 +1,63 @@
+import pytest
+from support import ROOT
+
+from edge_offload.errors import UserError
+from edge_offload.parameters.given import from_assignments, from_file
+from edge_offload.parameters.table import DEFAULTS, SPECS
+
+
+@pytest.mark.parametrize("given", [1, "1", 1.0, " 1 "])
+def test_a_whole_number_is_a_budget(given):
+    value = SPECS["budget"].check(given)
+    assert (value, type(value)) == (1.0, float)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("budget=1.5", "0 to 1"),
+        ("budget=nan", "0 to 1"),
+        ("budget=lots", "lots"),
+        ("burst=2.5", "whole"),
+        ("policy=best", "one of adaptive"),
+        ("adapt=maybe", "true or false"),
+        ("budgte=1", "did you mean 'budget'"),
+        ("budget", "NAME=VALUE"),
+    ],
+)
+def test_bad_values_name_the_cause(text, cause):
+    with pytest.raises(UserError, match=cause):
+        from_assignments([text])
+
+
+def test_the_shipped_file_holds_the_defaults():
+    unfitted = {name: value for name, value in DEFAULTS.items() if not SPECS[name].fitted}
+    assert from_file(ROOT / "config" / "params.yaml", "/any/robot") == unfitted
+
+
+def test_a_file_from_windows_with_other_nodes_in_it(tmp_path):
+    text = """\ufeff
+/**: {ros__parameters: {budget: 0, use_sim_time: true}}
+/one/router: {ros__parameters: {budget: 1}}
+amcl: {ros__parameters: {alpha1: 0.2}}
+output: {ros__parameters: {classes: [person, dog]}}
+"""
+    (tmp_path / "p.yaml").write_bytes(text.replace("\n", "\r\n").encode())
+    assert from_file(tmp_path / "p.yaml", "one") == {"budget": 1.0, "classes": "person,dog"}
+    assert from_file(tmp_path / "p.yaml", "two")["budget"] == 0.0
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("budget: 1", "indented under"),
+        ("router: {ros_parameters: {budget: 1}}", "did you mean 'ros__parameters'"),
+        ("ruoter: {ros__parameters: {budget: 1}}", "did you mean 'router'"),
+        ("router: [", "not valid YAML"),
+        ("", "no 'ros__parameters'"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, text, cause):
+    (tmp_path / "p.yaml").write_text(text)
+    with pytest.raises(UserError, match=rf"p\.yaml.*{cause}"):
+        from_file(tmp_path / "p.yaml")

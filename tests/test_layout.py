@@ -1,0 +1,61 @@
+import ast
+import re
+import subprocess
+import sys
+
+import pytest
+from support import ROOT
+
+from edge_offload.parameters.table import SPECS
+
+PACKAGE = ROOT / "edge_offload"
+RANKS = {"cli": 3, "bench": 2, "nodes": 1, "offline": 1}
+TRAINING = {"torch", "torchvision", "timm", "transformers", "xgboost", "sklearn"}
+
+
+def imports():
+    for path in PACKAGE.rglob("*.py"):
+        place = path.relative_to(PACKAGE).as_posix()
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((place, alias.name.split(".")) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((place, [*node.module.split("."), a.name]) for a in node.names)
+
+
+def test_imports_point_one_way():
+    for place, (top, *rest) in imports():
+        own = place.split("/")[0]
+        if top == "edge_offload" and rest[0] in RANKS and rest[0] != own:
+            assert RANKS.get(own, 0) > RANKS[rest[0]], f"{place} imports {rest[0]}"
+
+
+def test_only_nodes_import_ros():
+    users = {place for place, name in imports() if name[0] == "rclpy" or name[1:2] == ["msg"]}
+    assert users and all(place.startswith("nodes/") for place in users)
+
+
+def test_training_libraries_stay_off_the_frame_path():
+    allowed = ("offline/", "models/export/", "bench/", "nodes/baseline.py")
+    assert not [p for p, name in imports() if name[0] in TRAINING and not p.startswith(allowed)]
+
+
+def test_the_shipped_parameter_file_is_current():
+    script = ROOT / "scripts" / "write-reference"
+    assert subprocess.run([sys.executable, script, "--check"]).returncode == 0
+
+
+def test_the_manual_names_every_parameter():
+    text = (ROOT / "docs" / "nodes.md").read_text()
+    assert [name for name in SPECS if f"`{name}`" not in text] == []
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_shipped_profiles_are_small():
+    sizes = [path.stat().st_size for path in (PACKAGE / "profiles").glob("*/*")]
+    assert 0 < sum(sizes) < 10e6
