@@ -20,11 +20,11 @@ def write_bag(path, topics=None, frames=range(5), storage="MCAP", compress=None,
         for topic, encoding in (topics or {"/camera": "mono8"}).items():
             kind = "mine/msg/Thing" if encoding == "other" else IMAGE
             connection = writer.add_connection(topic, kind, typestore=store)
-            for index in frames:
+            for place, index in enumerate(frames):
                 stamp = types["builtin_interfaces/msg/Time"](index + 1, 7)
                 header = types["std_msgs/msg/Header"](*[index] * ros1, stamp, "eye")
                 step = 64 if encoding == "mono8" else 128
                 data = np.full(48 * step, 10 * index % 256, np.uint8)
                 fields = [index] if encoding == "other" else [header, 48, 64, encoding, 0, step, data]
-                writer.write(connection, (index + 1) * 10**8, serialize(types[kind](*fields), kind))
+                writer.write(connection, (frames[0] + place + 1) * 10**8, serialize(types[kind](*fields), kind))
     return path

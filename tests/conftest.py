@@ -2,7 +2,7 @@ import os
 
 import hypothesis
 import pytest
-from support import SHARED, blob_model, write_scenes
+from support import SHARED, blob_model, cli, write_scenes
 
 from edge_offload.processes import settle_libraries
 
@@ -42,3 +42,12 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the real data in ../shared/data is absent")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def evaluated(blobs, scenes, tmp_path_factory):
+    """A profile fitted to the scenes, and the folder of its evaluation."""
+    profile, out = (tmp_path_factory.mktemp(name) for name in ("profile", "evaluation"))
+    cli("fit", scenes, "--out", profile, "--sample=4", "--trunk=mobilenetv2-lite", **blobs)
+    cli("evaluate", scenes, "--profile", profile, "--out", out, "--sample=4", policy="cascade")
+    return profile, out

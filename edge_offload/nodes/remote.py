@@ -17,7 +17,7 @@ from edge_offload.parameters.spec import Spec, Value
 from edge_offload.parameters.table import NODES
 
 _DISCOVERY_S = 6.0
-_SETTLING_S = 0.3  # for a second robot to show up, once the first has
+_SETTLING_S = 3.0  # for a second robot to show up, once the first has
 _CALL_S = 2.0
 _TRIES = 3  # a reply is lost if the node has not yet discovered who asks
 
@@ -30,15 +30,20 @@ class Remote(Node):
         self._lock = threading.Lock()
 
     def find(self, roles: Sequence[str], namespace: str | None) -> tuple[str, str]:
-        """The namespace and name of a running node with one of these roles."""
+        """The namespace and name of a running node with one of these roles.
+
+        With no namespace named, it is the one in the root, or else the only one.
+        """
         give_up = time.monotonic() + _DISCOVERY_S
         while not self._running(roles, namespace):
             if time.monotonic() > give_up:
                 where = f" in {namespace}" if namespace else ""
                 raise UserError(f"no node '{roles[0]}' runs{where}; check ROS_DOMAIN_ID too")
             time.sleep(0.03)
-        time.sleep(_SETTLING_S if namespace is None else 0)
-        found = self._running(roles, namespace)
+        settled = time.monotonic() + _SETTLING_S * (namespace is None)
+        while time.monotonic() < settled and not self._running(roles, "/"):
+            time.sleep(0.03)
+        found = self._running(roles, namespace or "/") or self._running(roles, namespace)
         if len(spaces := sorted({space for space, _ in found})) != 1:
             raise UserError(f"pick one robot with --namespace: {', '.join(spaces)}")
         if found.count(found[0]) > 1:

@@ -1,0 +1,191 @@
+"""The robot's side on a live topic, as a camera driver and an operator meet it."""
+
+import math
+import time
+
+import cv2
+import pytest
+from rcl_interfaces.srv import DescribeParameters
+from rclpy.qos import qos_profile_sensor_data
+from robot import frames, operator, robot
+from sensor_msgs.msg import CompressedImage, Image
+from support import cli, rows_of, scene, started, until
+
+from edge_offload import msg
+from edge_offload.bench import rig
+from edge_offload.bench.faults import Saboteur
+from edge_offload.companions import assignments
+from edge_offload.processes import COMMAND
+from edge_offload.nodes.convert import image_message
+from edge_offload.nodes.stage import LATCHED
+from edge_offload.parameters.table import NODES, of_node
+
+FRAMES = frames()
+
+
+@pytest.fixture(scope="module")
+def values(blobs):
+    with rig.server(blobs) as (_, address):
+        yield {**blobs, "server": address, "deadline_ms": 20_000}
+
+
+@pytest.fixture(scope="module")
+def running(values):
+    with robot(values) as both:
+        yield both
+
+
+def share(rows):
+    return sum(row["offloaded"] for row in rows) / len(rows)
+
+
+def test_the_budget_is_live_even_for_a_still_camera(running):
+    graph, person = running
+    assert person.set("router", "budget", 0.1).successful
+    assert share(graph.one_by_one(FRAMES[:1], 100)) == pytest.approx(0.1, abs=0.05)
+    cli("param", "set", "budget", "0.7", "--namespace", person.namespace)
+    assert share(graph.one_by_one(FRAMES[:1], 100)) == pytest.approx(0.7, abs=0.05)
+
+
+def test_values_are_checked_and_a_refused_one_changes_nothing(running):
+    _, person = running
+    assert person.set("router", "budget", 1).successful
+    for name, value, cause in (
+        ("budget", 1.5, "from 0 to 1"),
+        ("budget", math.nan, "from 0 to 1"),
+        ("budget", "much", "from 0 to 1"),
+        ("policy", "cascade", "not fitted"),
+        ("seed", 3, "at the start"),
+    ):
+        result = person.set("router", name, value)
+        assert not result.successful and cause in result.reason
+    assert cli("param", "get", "budget", "--namespace", person.namespace).stdout == "1.0\n"
+
+
+def test_descriptors_give_sliders(running):
+    for role in NODES[1:]:
+        specs = of_node(role)
+        names = [spec.name for spec in specs]
+        reply = running[1].call(DescribeParameters, f"{role}/describe_parameters", names=names)
+        for spec, described in zip(specs, reply.descriptors, strict=True):
+            ranges = [*described.floating_point_range, *described.integer_range]
+            wanted = [spec.range] * (type(spec.default) in (int, float))
+            assert [(span.from_value, span.to_value) for span in ranges] == wanted
+            assert described.description and described.read_only != spec.live
+
+
+def test_topics_carry_the_header_and_a_bad_frame_publishes_no_answer(running):
+    graph, person = running
+    person.set("router", "budget", 1.0)
+    kinds = {"detections": msg.Detections, "detections_local": msg.Detections, "overlay": Image}
+    kinds |= {"guidance": msg.Guidance, "routing": msg.RoutingDecision}
+    heard = [person.listen(kind, topic) for topic, kind in kinds.items()]
+    heard.append(person.listen(CompressedImage, "overlay/compressed"))
+    until(lambda: graph.one_by_one(FRAMES, 1) and all(heard))
+    depth, good = image_message(scene()), image_message(scene())
+    depth.encoding, depth.header.frame_id, good.header.frame_id = "32FC1", "depth", "eye"
+    (row,) = graph.one_by_one([depth], 1)
+    assert row["route"] == "error" and "32FC1" in row["reason"]
+    graph.one_by_one([good], 1)
+    until(lambda: all(messages[-1].header == good.header for messages in heard))
+    assert not [m for messages in heard for m in messages if m.header.frame_id == "depth"]
+    assert [messages[-1].route for messages in heard[:2]] == ["cloud", "local"]
+
+
+def test_filters_are_live(running):
+    graph, person = running
+    for classes, least, count in (("other", 0.3, 0), ("Blob, other", 0.3, 1), ("", 1, 0), ("", 0.3, 1)):
+        person.set("output", "classes", classes)
+        person.set("output", "min_score", least)
+        (row,) = graph.one_by_one([image_message(scene(box=(0.1, 0.1, 0.4, 0.4)))], 1)
+        assert len(row["detections"]) == count
+
+
+def test_vision_msgs(running):
+    vision = pytest.importorskip("vision_msgs.msg")
+    graph, person = running
+    labels = person.listen(vision.LabelInfo, "vision/labels", LATCHED)
+    boxes = person.listen(vision.Detection2DArray, "vision/detections")
+    until(lambda: graph.one_by_one([image_message(scene())], 1) and boxes and labels)
+    (found,) = boxes[0].detections
+    box = found.bbox
+    place = box.center.position.x, box.center.position.y, box.size_x, box.size_y
+    assert place == pytest.approx((160, 90, 160, 60), abs=4)
+    assert found.results[0].hypothesis.class_id == labels[-1].class_map[0].class_name == "blob"
+
+
+def test_a_fast_camera_gets_its_newest_frame_answered(running):
+    graph, person = running
+    first = graph.probe.sent
+    for image in FRAMES[:8]:
+        graph.probe.send(image)
+    graph.probe.drain()
+    rows = graph.probe.rows[first:]
+    assert [row["index"] for row in rows] == list(range(first, first + 8))
+    assert rows[-1]["route"] != "dropped"
+    dropped = sum(row["route"] == "dropped" for row in graph.probe.rows)
+    until(lambda: person.status("router", "dropped") == str(dropped))
+
+
+@pytest.mark.parametrize("role", NODES[2:])
+def test_a_node_can_be_paused_and_configured_anew(running, role):
+    graph, person = running
+    person.set("router", "budget", 1.0)
+    person.change_state(role, "deactivate")
+    until(lambda: person.status(role) == "not active")
+    first = graph.probe.sent
+    for image in FRAMES[:4]:
+        graph.probe.send(image)
+    for label in ("cleanup", "configure", "activate"):
+        person.change_state(role, label)
+    graph.probe.drain()
+    assert [row["index"] for row in graph.probe.rows[first:]] == list(range(first, first + 4))
+    until(lambda: graph.one_by_one(FRAMES, 1)[0]["route"] == "cloud")
+
+
+def test_two_robots_share_a_server_without_crosstalk(running, values):
+    graph, person = running
+    person.set("router", "budget", 1.0)
+    before = len(graph.probe.rows)
+    with robot(values | {"budget": 0}) as (other, _):
+        assert share(other.one_by_one(FRAMES, 10)) == 0
+        assert share(graph.one_by_one(FRAMES, 5)) == 1
+        assert (len(other.probe.rows), len(graph.probe.rows)) == (10, before + 5)
+        assert "--namespace" in cli("param", "get", "budget", check=False).stderr
+
+
+def test_a_late_best_effort_compressed_camera(blobs, tmp_path):
+    space = rig.new_namespace()
+    with operator(space) as person:
+        person.node.create_publisher(Image, "other", 1)
+        with started("run", "topic:eye", "--namespace", space, "--out", tmp_path, **blobs):
+            until(lambda: f"no frames on {space}/eye" in person.status("quality"))
+            assert f"{space}/other" in person.status("quality")
+            camera = person.node.create_publisher(CompressedImage, "eye", qos_profile_sensor_data)
+            image = CompressedImage(format="jpeg", data=cv2.imencode(".jpg", scene())[1].tobytes())
+            until(lambda: camera.publish(image) or len(rows_of(tmp_path)) >= 5)
+            until(lambda: camera.publish(image) or person.status("quality") == "ok")
+    assert rows_of(tmp_path)[0]["stamp_ns"] == 0
+    assert any(row["detections"] for row in rows_of(tmp_path))
+
+
+def test_a_qos_mismatch_and_a_missing_server_are_warned_of(blobs):
+    space = rig.new_namespace()
+    with operator(space) as person:
+        person.node.create_publisher(Image, "image", qos_profile_sensor_data)
+        with started("node", *NODES[1:], "--namespace", space, reliability="reliable", **blobs):
+            assert until(lambda: "QoS mismatch" in person.status("quality"))
+            assert until(lambda: "no server is named" in person.status("cloud_bridge"))
+
+
+def test_deadlines_run_while_simulated_time_is_paused(blobs):
+    with Saboteur(blobs, 0.3) as saboteur:
+        space = rig.new_namespace()
+        given = assignments({**blobs, "server": saboteur.link.address, "budget": 1, "deadline_ms": 300})
+        paused = "--ros-args", "-p", "use_sim_time:=true"
+        command = [*COMMAND, "node", *NODES[1:], f"--namespace={space}", *given, *paused]
+        with rig.probed([command], space) as graph:
+            until(lambda: graph.one_by_one(FRAMES, 1)[0]["route"] == "cloud")
+            with saboteur.fault("link silent"):
+                time.sleep(0.05)
+                assert graph.one_by_one(FRAMES, 1)[0]["route"] == "fallback"

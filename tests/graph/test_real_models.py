@@ -1,0 +1,47 @@
+"""The whole graph with the default models, which the first run fetches and exports."""
+
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from support import cli, rows_of
+
+from edge_offload.media.samples import sample_photographs
+
+
+@pytest.fixture(scope="module")
+def photographs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photographs")
+    for path in sample_photographs()[:4]:
+        shutil.copy(path, folder)
+    cat = cv2.imread(str(folder / "chelsea.png"))
+    dark = cat / 16 + np.random.default_rng(0).normal(0, 1, cat.shape)
+    cv2.imwrite(str(folder / "night.png"), dark.clip(0, 255).astype(np.uint8))
+    return folder
+
+
+def test_detect(photographs, tmp_path):
+    cli("run", photographs, "--budget=0.5", "--out", tmp_path)
+    rows = rows_of(tmp_path)
+    assert {row["route"] for row in rows} == {"local", "cloud"}
+    for row, label in zip(rows, ["person", "cat", "cup", "motorcycle", "cat"], strict=True):
+        assert label in [found["label"] for found in row["detections"]]
+    assert rows[-1]["quality"]["exposure"] > 0.5 > rows[1]["quality"]["exposure"]
+
+
+def test_classify_from_patches(photographs, tmp_path):
+    limits = {"composer": "sage", "patch_budget": 96, "max_request_bytes": 5000}
+    cli("run", photographs, "--task=classify", "--budget=1", "--out", tmp_path, **limits)
+    rows = rows_of(tmp_path)
+    assert {(row["route"], row["patches"]) for row in rows} == {("cloud", 96)}
+    assert max(row["uplink_bytes"] for row in rows) <= 5000
+    assert rows[1]["classes"][0]["index"] in range(281, 286)  # the cats
+    assert rows[2]["classes"][0]["label"] in ("espresso", "cup")
+
+
+def test_a_real_bag(shared, tmp_path):
+    refusal = cli("run", shared / "bags/tiny.bag", check=False).stderr
+    cli("run", shared / "bags/tiny.bag", "--topic", refusal.split()[-1], "--out", tmp_path)
+    stamps = [row["stamp_ns"] for row in rows_of(tmp_path)]
+    assert stamps == sorted(set(stamps)) and stamps[0] > 10**18

@@ -1,0 +1,70 @@
+import json
+
+import cv2
+import pytest
+from support import scene
+
+from edge_offload.errors import UserError
+from edge_offload.offline.data.datasets import read_dataset
+from edge_offload.offline.fit.steps import split
+
+COCO = {
+    "images": [{"id": 1, "file_name": "images\\a.JPG", "width": 320, "height": 240}],
+    "annotations": [{"image_id": 1, "category_id": 7, "bbox": [80, 60, 160, 60]}],
+    "categories": [{"id": 7, "name": "blob"}],
+}
+BOX = "<xmin>81</xmin><ymin>61</ymin><xmax>240</xmax><ymax>120.0</ymax>"
+VOC = f"""<annotation><size><width>320</width><height>240</height></size>
+<object><name> blob </name><bndbox>{BOX}</bndbox></object></annotation>
+"""
+LAYOUTS = {
+    "coco": {"labels.json": json.dumps(COCO, indent=1)},
+    "voc": {"Annotations/a.xml": VOC},
+    "yolo": {"labels/a.txt": "0 0.5 0.375 0.5 0.25\n\n", "data.yaml": "names: [blob]\n"},
+}
+
+
+def read(folder, files, windows=False):
+    (folder / "images").mkdir()
+    cv2.imwrite(str(folder / "images/a.jpg"), scene())
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(("\ufeff" + text.replace("\n", "\r\n") if windows else text).encode())
+    return read_dataset(str(folder), folder)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("windows", [False, True])
+def test_every_layout_gives_the_same_labels(tmp_path, layout, windows):
+    (sample,) = read(tmp_path, LAYOUTS[layout], windows).samples
+    assert [(a.name, a.box) for a in sample.annotations] == [("blob", (0.25, 0.25, 0.75, 0.5))]
+
+
+@pytest.mark.parametrize(
+    ("layout", "old", "new", "cause"),
+    [
+        ("coco", '"bbox"', '"box"', r"labels\.json.*bbox"),
+        ("coco", "a.JPG", "b.jpg", r"labels\.json.*b\.jpg"),
+        ("coco", "160", "-160", "impossible"),
+        ("coco", '"category_id": 7', '"category_id": 8', "category 8"),
+        ("voc", "</annotation>", "", r"a\.xml is not valid XML"),
+        ("voc", "81", "left", r"a\.xml.*not a number"),
+        ("yolo", "0 0.5", "3 0.5", r"a\.txt, line 1.*no class 3"),
+        ("yolo", "0.375", "90", "not pixels"),
+    ],
+)
+def test_bad_labels_name_the_file_and_the_cause(tmp_path, layout, old, new, cause):
+    with pytest.raises(UserError, match=cause):
+        read(tmp_path, {name: text.replace(old, new) for name, text in LAYOUTS[layout].items()})
+
+
+def test_class_folders(tmp_path):
+    for name in ("cat", "dog"):
+        (tmp_path / name).mkdir()
+        cv2.imwrite(str(tmp_path / name / "1.png"), scene())
+    assert read_dataset(str(tmp_path), tmp_path).classes == ["cat", "dog"]
+
+
+def test_unlabelled_frames_are_split_by_time_with_a_gap(scenes, tmp_path):
+    fit, tuning = split(read_dataset(str(scenes / "images"), tmp_path))
+    assert min(s.stamp_ns for s in tuning) - max(s.stamp_ns for s in fit) > 10**8

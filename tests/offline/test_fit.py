@@ -1,0 +1,57 @@
+"""From frames to a profile, and from that to figures and a run, with the tiny models."""
+
+import json
+import shutil
+
+import pytest
+from support import cli, rows_of, started
+
+from edge_offload.errors import UserError
+from edge_offload.offline.data.datasets import read_dataset
+from edge_offload.offline.study import Options, Study
+from edge_offload.pair import resolve
+from edge_offload.parameters.table import DEFAULTS
+from edge_offload.profile import load_profile
+
+
+def test_evaluate_and_run_take_the_same_routes(evaluated, scenes, tmp_path):
+    profile, out = evaluated
+    cli("run", scenes / "images", "--profile", profile, "--out", tmp_path, policy="cascade")
+    routes = json.loads((out / "metrics.json").read_text())["as_set"]["routes"]
+    assert [row["route"] for row in rows_of(tmp_path)] == routes
+    assert not all(row["weak_ran"] for row in rows_of(tmp_path))
+
+
+def test_a_fitted_policy_beats_chance(evaluated):
+    metrics = json.loads((evaluated[1] / "metrics.json").read_text())
+    areas = {name: curve["area"] for name, curve in metrics["routing"]["policies"].items()}
+    assert min(areas["conditioned"], areas["adaptive"], areas["oracle"]) > areas["random"]
+    assert metrics["conditions"]["by_condition"]["clean"]["frames"] == 60
+    assert all(row["bytes"] <= row["max_request_bytes"] for row in metrics["evidence"]["by_bytes"])
+    assert list(evaluated[1].glob("*.png"))
+
+
+def test_fitting_without_labels_on_a_remote_server(blobs, scenes, tmp_path):
+    with started("serve", "--listen=127.0.0.1:0", **blobs) as server:
+        flags = f"--server={server.stdout.readline().split()[-1]}", "--trunk=mobilenetv2-lite"
+        done = cli("fit", scenes / "images", "--out", tmp_path, "--measure=routing", *flags, **blobs)
+    assert "agreement with the server" in done.stdout
+    assert load_profile(tmp_path).arbiter
+
+
+def test_too_few_frames(blobs, scenes, tmp_path):
+    shutil.copy(scenes / "images/frame0.png", tmp_path)
+    done = cli("fit", tmp_path, "--out", tmp_path / "profile", check=False, **blobs)
+    assert "needs at least 40" in done.stderr and not (tmp_path / "profile").exists()
+
+
+@pytest.mark.parametrize(("label_map", "shared_class"), [({}, False), ({"Ding": "blob"}, True)])
+def test_label_names_are_mapped(blobs, scenes, tmp_path, label_map, shared_class):
+    (tmp_path / "images").symlink_to(scenes / "images")
+    (tmp_path / "labels.json").write_text((scenes / "labels.json").read_text().replace("blob", "ding"))
+    given = read_dataset(str(tmp_path), tmp_path), resolve(DEFAULTS | blobs), DEFAULTS
+    if shared_class:
+        assert Study(*given, Options(label_map)).judge.class_weights.tolist() == [1, 0]
+    else:
+        with pytest.raises(UserError, match=r"labels\.json shares no class"):
+            Study(*given, Options(label_map))
