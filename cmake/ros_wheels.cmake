@@ -32,5 +32,7 @@ if(SKBUILD)
   install(CODE "
     foreach(folder lib share include)
       file(RENAME \"\${CMAKE_INSTALL_PREFIX}/\${folder}\" \"${SKBUILD_DATA_DIR}/\${folder}\")
-    endforeach()" COMPONENT relocate EXCLUDE_FROM_ALL)
+    endforeach()
+    file(GLOB second_metadata \"\${CMAKE_INSTALL_PREFIX}/*.egg-info\")
+    file(REMOVE_RECURSE \${second_metadata})" COMPONENT relocate EXCLUDE_FROM_ALL)
 endif()

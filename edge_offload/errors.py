@@ -13,7 +13,7 @@ def require(extra: str, purpose: str, *modules: str) -> None:
     if missing:
         raise UserError(
             f"{purpose} needs {', '.join(missing)}: install the extra '{extra}' "
-            f"(in a checkout: pip install '.[{extra}]')"
+            f"(in a checkout: pip install '.[{extra}]', or uv sync --reinstall)"
         )
 
 

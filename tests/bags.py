@@ -13,7 +13,9 @@ def write_bag(path, topics=None, frames=range(5), storage="MCAP", compress=None,
     store.register(get_types_from_msg("int32 value", "mine/msg/Thing"))
     types, serialize = store.types, store.serialize_ros1 if ros1 else store.serialize_cdr
     plugin = rosbag2.StoragePlugin[storage]
-    writer = rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8, storage_plugin=plugin)
+    writer = (
+        rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8, storage_plugin=plugin)
+    )
     if compress:
         writer.set_compression(rosbag2.CompressionMode[compress], rosbag2.CompressionFormat.ZSTD)
     with writer:
@@ -25,6 +27,12 @@ def write_bag(path, topics=None, frames=range(5), storage="MCAP", compress=None,
                 header = types["std_msgs/msg/Header"](*[index] * ros1, stamp, "eye")
                 step = 64 if encoding == "mono8" else 128
                 data = np.full(48 * step, 10 * index % 256, np.uint8)
-                fields = [index] if encoding == "other" else [header, 48, 64, encoding, 0, step, data]
-                writer.write(connection, (frames[0] + place + 1) * 10**8, serialize(types[kind](*fields), kind))
+                fields = (
+                    [index] if encoding == "other" else [header, 48, 64, encoding, 0, step, data]
+                )
+                writer.write(
+                    connection,
+                    (frames[0] + place + 1) * 10**8,
+                    serialize(types[kind](*fields), kind),
+                )
     return path

@@ -56,7 +56,9 @@ def blob_model(path, side, doubt, labels=("blob", "other")):
     """Finds the one red rectangle. The narrower it is, the lower its score."""
     model = onnx.parser.parse_model(_BLOB.replace("DOUBT", str(doubt)))
     card = {"task": "detect", "identity": path.name, "side": side, "labels": labels}
-    onnx.helper.set_model_props(model, {"edge_offload": json.dumps({**card, "precision": "float32"})})
+    onnx.helper.set_model_props(
+        model, {"edge_offload": json.dumps({**card, "precision": "float32"})}
+    )
     onnx.save(model, path)
     return path
 
@@ -90,7 +92,11 @@ def write_scenes(folder, count):
 
 
 def _command(words, values):
-    return [*COMMAND, *map(str, words), *(f"--set={name}={value}" for name, value in values.items())]
+    return [
+        *COMMAND,
+        *map(str, words),
+        *(f"--set={name}={value}" for name, value in values.items()),
+    ]
 
 
 def cli(*words, check=True, **values):

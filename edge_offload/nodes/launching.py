@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ament_index_python.packages import get_package_share_directory
-from launch.launch_description import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.launch_description import LaunchDescription
 from launch.substitutions import TextSubstitution
 from launch_ros.actions import Node
 

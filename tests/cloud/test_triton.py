@@ -59,5 +59,7 @@ def test_our_client_against_triton(blobs, scenes, tmp_path):
         flags = f"--server=127.0.0.1:{port}", "--budget=1", f"--out={tmp_path / 'theirs'}"
         cli("run", scenes / "images", *flags, **blobs)
     cli("run", scenes / "images", "--budget=1", "--out", tmp_path / "ours", **blobs)
-    ours, theirs = ([(r["route"], r["detections"]) for r in rows_of(tmp_path / n)] for n in ("ours", "theirs"))
+    ours, theirs = (
+        [(r["route"], r["detections"]) for r in rows_of(tmp_path / n)] for n in ("ours", "theirs")
+    )
     assert theirs == ours

@@ -53,7 +53,9 @@ def test_no_request_exceeds_a_limit(task, shape, codec, size, noise, most_bytes,
 
 def test_a_compressed_frame_that_fits_is_forwarded():
     data = cv2.imencode(".jpg", scene())[1].tobytes()
-    evidence = COMPOSERS["detect"].compose(decode(data), None, Method("full"), Limits(len(data) + 99))
+    evidence = COMPOSERS["detect"].compose(
+        decode(data), None, Method("full"), Limits(len(data) + 99)
+    )
     assert (evidence.payload.image, evidence.encodes) == (data, 0)
 
 

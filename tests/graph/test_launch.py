@@ -19,7 +19,9 @@ def launch(name, **arguments):
 
 
 def test_a_replay_ends_by_itself(blobs, scenes, tmp_path):
-    command = launch("replay", source=scenes / "images", out=tmp_path, use_composition=False, **blobs)
+    command = launch(
+        "replay", source=scenes / "images", out=tmp_path, use_composition=False, **blobs
+    )
     with children([command]) as (process,):
         assert process.wait(120) == 0
     assert len(rows_of(tmp_path)) == 60

@@ -15,10 +15,10 @@ from edge_offload import msg
 from edge_offload.bench import rig
 from edge_offload.bench.faults import Saboteur
 from edge_offload.companions import assignments
-from edge_offload.processes import COMMAND
 from edge_offload.nodes.convert import image_message
 from edge_offload.nodes.stage import LATCHED
 from edge_offload.parameters.table import NODES, of_node
+from edge_offload.processes import COMMAND
 
 FRAMES = frames()
 
@@ -94,7 +94,12 @@ def test_topics_carry_the_header_and_a_bad_frame_publishes_no_answer(running):
 
 def test_filters_are_live(running):
     graph, person = running
-    for classes, least, count in (("other", 0.3, 0), ("Blob, other", 0.3, 1), ("", 1, 0), ("", 0.3, 1)):
+    for classes, least, count in (
+        ("other", 0.3, 0),
+        ("Blob, other", 0.3, 1),
+        ("", 1, 0),
+        ("", 0.3, 1),
+    ):
         person.set("output", "classes", classes)
         person.set("output", "min_score", least)
         (row,) = graph.one_by_one([image_message(scene(box=(0.1, 0.1, 0.4, 0.4)))], 1)
@@ -181,7 +186,9 @@ def test_a_qos_mismatch_and_a_missing_server_are_warned_of(blobs):
 def test_deadlines_run_while_simulated_time_is_paused(blobs):
     with Saboteur(blobs, 0.3) as saboteur:
         space = rig.new_namespace()
-        given = assignments({**blobs, "server": saboteur.link.address, "budget": 1, "deadline_ms": 300})
+        given = assignments(
+            {**blobs, "server": saboteur.link.address, "budget": 1, "deadline_ms": 300}
+        )
         paused = "--ros-args", "-p", "use_sim_time:=true"
         command = [*COMMAND, "node", *NODES[1:], f"--namespace={space}", *given, *paused]
         with rig.probed([command], space) as graph:

@@ -19,7 +19,9 @@ from edge_offload.processes import COMMAND
 @pytest.fixture(scope="module")
 def replayed(blobs, scenes, tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
-    done = cli("run", scenes / "images", "--budget=0.3", "--out", out, "--video", out / "v.mp4", **blobs)
+    done = cli(
+        "run", scenes / "images", "--budget=0.3", "--out", out, "--video", out / "v.mp4", **blobs
+    )
     return out, done
 
 
@@ -29,7 +31,9 @@ def repeatable(rows):
 
 def test_one_right_result_for_each_frame(replayed):
     rows = rows_of(replayed[0])
-    assert [(row["index"], row["file"]) for row in rows] == [(i, f"frame{i}.png") for i in range(60)]
+    assert [(row["index"], row["file"]) for row in rows] == [
+        (i, f"frame{i}.png") for i in range(60)
+    ]
     assert 15 <= sum(row["route"] == "cloud" for row in rows) <= 21
     for row in rows:
         assert (row["route"] == "cloud") == row["offloaded"] == (row["uplink_bytes"] > 0)
@@ -42,7 +46,12 @@ def test_one_right_result_for_each_frame(replayed):
 def test_the_run_folder(replayed):
     out, done = replayed
     summary = json.loads((out / "summary.json").read_text())
-    assert [summary[key] for key in ("version", "frames", "complete", "repeatable")] == [1, 60, True, True]
+    assert [summary[key] for key in ("version", "frames", "complete", "repeatable")] == [
+        1,
+        60,
+        True,
+        True,
+    ]
     assert "60 frames" in done.stdout and "edge-offload fit" in done.stderr
     assert cv2.VideoCapture(str(out / "v.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 60
     with AnyReader([out / "bag"]) as bag:  # which knows our messages only from the bag itself
@@ -107,7 +116,9 @@ def test_a_signal_keeps_the_results_and_leaves_nothing(blobs, tmp_path, number):
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert (summary["frames"], summary["complete"]) == (len(rows_of(tmp_path / "out")), False)
     assert family and not any(process.is_running() for process in family)
-    assert not [n for n in set(os.listdir("/dev/shm")) - before if os.path.getsize(f"/dev/shm/{n}") > 1e7]
+    assert not [
+        n for n in set(os.listdir("/dev/shm")) - before if os.path.getsize(f"/dev/shm/{n}") > 1e7
+    ]
     with AnyReader([tmp_path / "out/bag"]) as kept:
         assert kept.topics["/results"].msgcount == summary["frames"]
 

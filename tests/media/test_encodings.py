@@ -138,7 +138,10 @@ def test_agreement_with_cv_bridge():
     """On noise, so that every pixel and every byte counts."""
     python, clean = "/usr/bin/python3", {"PATH": os.defpath}
     check = [python, "-c", "import cv_bridge, sensor_msgs.msg"]
-    if not os.path.exists(python) or subprocess.run(check, env=clean, capture_output=True).returncode:
+    if (
+        not os.path.exists(python)
+        or subprocess.run(check, env=clean, capture_output=True).returncode
+    ):
         pytest.skip("the system's Python has no cv_bridge (python3-cv-bridge, python3-sensor-msgs)")
     random, messages = np.random.default_rng(0), []
     for name, like in ARRAYS.items():

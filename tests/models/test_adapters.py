@@ -43,7 +43,9 @@ def loaded(graph, task, folder, precision="float32"):
 
 def assert_same_boxes(ours, scores, classes, boxes, size):
     theirs = Answer(scores.numpy(), classes.numpy(), boxes.numpy().reshape(-1, 2, 2).clip(0, size))
-    theirs = Answer(theirs.scores, theirs.classes, (theirs.boxes / size).reshape(-1, 4)).best_first(5)
+    theirs = Answer(theirs.scores, theirs.classes, (theirs.boxes / size).reshape(-1, 4)).best_first(
+        5
+    )
     assert len(theirs) == 5
     assert ours.scores[:5] == pytest.approx(theirs.scores, abs=2e-3)
     assert same_class_iou(theirs, ours).max(axis=1).min() > 0.97
@@ -54,7 +56,7 @@ def assert_same_boxes(ours, scores, classes, boxes, size):
     [
         ("deit_tiny_patch16_224", {"depth": 2}),
         ("deit_tiny_distilled_patch16_224", {"depth": 2}),
-        ("cait_xxs24_224", {"depth": 2}),
+        ("cait_xxs24_224", {"depth": 2, "init_values": 1.0}),
         ("mobilenetv3_small_050", {}),
     ],
 )
@@ -72,7 +74,9 @@ def test_timm_classifiers(tmp_path, name, options):
         image = cv2.imencode(".png", mosaic(to_patches(pixels)[order]))[1].tobytes()
         for count in (196, 50):
             payload = Payload(image, grid=(14, 14), positions=tuple(order[:count].tolist()))
-            (served,) = restore.answer(model, [restore.restore(Payload.unpack(payload.pack()), model)])
+            (served,) = restore.answer(
+                model, [restore.restore(Payload.unpack(payload.pack()), model)]
+            )
             assert np.allclose(np.log(served.scores), wanted, atol=1e-3) == (count == 196)
 
 
@@ -109,7 +113,9 @@ def test_a_hugging_face_detector_from_a_folder(tmp_path):
     outputs = network(processor(pixels[..., ::-1].copy(), return_tensors="pt")["pixel_values"])
     (found,) = processor.post_process_object_detection(outputs, 0, [(96, 96)])
     export(ModelName(str(tmp_path), 96), "detect", "float32", tmp_path / "x.onnx")
-    ours = load_model(ModelName(str(tmp_path / "x.onnx")), "detect", Runtime()).predict(Picture(pixels))
+    ours = load_model(ModelName(str(tmp_path / "x.onnx")), "detect", Runtime()).predict(
+        Picture(pixels)
+    )
     assert_same_boxes(ours, found["scores"], found["labels"], found["boxes"], 96)
 
 

@@ -32,7 +32,9 @@ def yolo(path, output, names="{0: 'cat', 1: 'dog', 2: 'owl'}"):
         [onnx.helper.make_tensor_value_info("images", 1, [1, 3, 64, 64])],
         [onnx.helper.make_tensor_value_info("output0", 1, value.dims)],
     )
-    model = onnx.helper.make_model(graph, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 17)])
+    model = onnx.helper.make_model(
+        graph, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 17)]
+    )
     onnx.helper.set_model_props(model, {"names": names})
     onnx.save(model, path)
     return load_model(ModelName(str(path)), "detect", Runtime())
@@ -64,7 +66,10 @@ def test_a_missing_provider_falls_back_with_a_warning(blobs, monkeypatch):
 
 def test_two_label_sets_become_one():
     labels = Labels(["Person", "sofa"], ["couch", "forklift", "person"])
-    assert (labels.names, labels.from_server.tolist()) == (["Person", "sofa", "forklift"], [1, 2, 0])
+    assert (labels.names, labels.from_server.tolist()) == (
+        ["Person", "sofa", "forklift"],
+        [1, 2, 0],
+    )
 
 
 def test_a_build_that_dies_leaves_no_file(tmp_path):

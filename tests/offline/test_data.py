@@ -29,7 +29,9 @@ def read(folder, files, windows=False):
     cv2.imwrite(str(folder / "images/a.jpg"), scene())
     for name, text in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_bytes(("\ufeff" + text.replace("\n", "\r\n") if windows else text).encode())
+        (folder / name).write_bytes(
+            ("\ufeff" + text.replace("\n", "\r\n") if windows else text).encode()
+        )
     return read_dataset(str(folder), folder)
 
 

@@ -34,7 +34,9 @@ def test_a_fitted_policy_beats_chance(evaluated):
 def test_fitting_without_labels_on_a_remote_server(blobs, scenes, tmp_path):
     with started("serve", "--listen=127.0.0.1:0", **blobs) as server:
         flags = f"--server={server.stdout.readline().split()[-1]}", "--trunk=mobilenetv2-lite"
-        done = cli("fit", scenes / "images", "--out", tmp_path, "--measure=routing", *flags, **blobs)
+        done = cli(
+            "fit", scenes / "images", "--out", tmp_path, "--measure=routing", *flags, **blobs
+        )
     assert "agreement with the server" in done.stdout
     assert load_profile(tmp_path).arbiter
 
@@ -48,7 +50,9 @@ def test_too_few_frames(blobs, scenes, tmp_path):
 @pytest.mark.parametrize(("label_map", "shared_class"), [({}, False), ({"Ding": "blob"}, True)])
 def test_label_names_are_mapped(blobs, scenes, tmp_path, label_map, shared_class):
     (tmp_path / "images").symlink_to(scenes / "images")
-    (tmp_path / "labels.json").write_text((scenes / "labels.json").read_text().replace("blob", "ding"))
+    (tmp_path / "labels.json").write_text(
+        (scenes / "labels.json").read_text().replace("blob", "ding")
+    )
     given = read_dataset(str(tmp_path), tmp_path), resolve(DEFAULTS | blobs), DEFAULTS
     if shared_class:
         assert Study(*given, Options(label_map)).judge.class_weights.tolist() == [1, 0]

@@ -38,7 +38,13 @@ def test_map_equals_pycocotools():
     def entry(image, label, box, **more):
         size = box[2:] - box[:2]
         bbox = [*box[:2], *size]
-        return {"image_id": image, "category_id": int(label), "bbox": bbox, "area": size.prod(), **more}
+        return {
+            "image_id": image,
+            "category_id": int(label),
+            "bbox": bbox,
+            "area": size.prod(),
+            **more,
+        }
 
     frames, truths, found = list(world()), [], []
     for image, (truth, answer, _) in enumerate(frames):
@@ -49,11 +55,18 @@ def test_map_equals_pycocotools():
     with contextlib.redirect_stdout(io.StringIO()):
         coco = COCO()
         images, categories = ([{"id": i} for i in range(n)] for n in (len(frames), 3))
-        coco.dataset = {"info": {}, "images": images, "categories": categories, "annotations": truths}
+        coco.dataset = {
+            "info": {},
+            "images": images,
+            "categories": categories,
+            "annotations": truths,
+        }
         coco.createIndex()
         theirs = COCOeval(coco, coco.loadRes(found), "bbox")
         theirs.evaluate(), theirs.accumulate(), theirs.summarize()
-    for thresholds, wanted in zip((precision.STRICT, precision.STRICT[:1]), theirs.stats, strict=False):
+    for thresholds, wanted in zip(
+        (precision.STRICT, precision.STRICT[:1]), theirs.stats, strict=False
+    ):
         marks = [precision.match(answer, truth, thresholds) for truth, answer, _ in frames]
         assert mean_ap(marks) == pytest.approx(wanted, abs=1e-6)
 
@@ -61,7 +74,9 @@ def test_map_equals_pycocotools():
 @pytest.mark.parametrize("thresholds", [precision.STRICT[:1], precision.STRICT])
 @pytest.mark.parametrize("weights", [WEIGHTS, np.array([3, 0, 1.0])])
 def test_the_reward_equals_a_swap_by_brute_force(thresholds, weights):
-    local, server = ([precision.match(f[side], f[0], thresholds) for f in world()] for side in (1, 2))
+    local, server = (
+        [precision.match(f[side], f[0], thresholds) for f in world()] for side in (1, 2)
+    )
     base = mean_ap(local, weights, True)
     swapped = [mean_ap([*local[:i], server[i], *local[i + 1 :]], weights, True) for i in range(40)]
     assert precision.swap_gains(local, server, weights) == pytest.approx(np.subtract(swapped, base))

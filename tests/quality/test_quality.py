@@ -45,7 +45,9 @@ def test_size_and_colour_do_not_matter(photograph):
 
 
 def test_a_plain_wall_is_no_fault():
-    wall = np.linspace(130, 160, 640)[:, None] + np.random.default_rng(0).normal(0, 2, (480, 640, 1))
+    wall = np.linspace(130, 160, 640)[:, None] + np.random.default_rng(0).normal(
+        0, 2, (480, 640, 1)
+    )
     assert judge(0, False, score(wall.astype(np.uint8).repeat(3, axis=2)), 0.8, 0.4).tier == "id"
 
 
@@ -75,7 +77,9 @@ def test_the_choice_does_not_flicker_on_video():
     assert chosen == {"sharpen"}
 
 
-@pytest.mark.parametrize(("adapt", "passes", "recipe"), [(True, 3, "crops"), (True, 2, ""), (False, 3, "")])
+@pytest.mark.parametrize(
+    ("adapt", "passes", "recipe"), [(True, 3, "crops"), (True, 2, ""), (False, 3, "")]
+)
 def test_extra_passes_keep_to_the_allowance(adapt, passes, recipe):
     chooser = Chooser(Scripted([0.9]), [Rule("blur", 0.5, "crops")], [])
     assert chooser.assess(Picture(scene()), adapt, passes).local_recipe == recipe
@@ -83,7 +87,9 @@ def test_extra_passes_keep_to_the_allowance(adapt, passes, recipe):
 
 def test_a_bad_image_lowers_confidence():
     answer, calibration = Answer(np.array([0.9, 0.1]), np.arange(2)), Calibration((0, 1, 0, 0, 0))
-    tops = [calibration.apply(TASKS["classify"], answer, Quality(b)).scores[0] for b in (0, np.log(2))]
+    tops = [
+        calibration.apply(TASKS["classify"], answer, Quality(b)).scores[0] for b in (0, np.log(2))
+    ]
     assert tops == pytest.approx([0.9, 0.75])
 
 

@@ -35,7 +35,9 @@ def test_a_change_is_what_only_one_answer_holds():
 def test_a_video_takes_any_sizes_at_the_pace_of_the_stamps(tmp_path):
     video = VideoFile(tmp_path / "v.mp4", overwrite=False)
     for index in range(12):
-        video.add(scene(321, 241) if index % 2 == 0 else np.zeros((500, 9, 3), np.uint8), index * 4e7)
+        video.add(
+            scene(321, 241) if index % 2 == 0 else np.zeros((500, 9, 3), np.uint8), index * 4e7
+        )
     video.close()
     read = cv2.VideoCapture(str(tmp_path / "v.mp4"))
     assert (read.get(cv2.CAP_PROP_FRAME_COUNT), read.get(cv2.CAP_PROP_FPS)) == (12, 25)

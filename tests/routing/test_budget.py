@@ -52,7 +52,9 @@ def test_high_scores_are_the_ones_sent():
     st.sampled_from(["gate", "cascade", "skipping", "dcsb"]),
 )
 def test_no_run_of_frames_exceeds_the_ceiling(scores, budget, burst, policy):
-    surplus = np.cumsum([0, *(sent(play(scores, budget=budget, burst=burst, policy=policy)) - budget)])
+    surplus = np.cumsum(
+        [0, *(sent(play(scores, budget=budget, burst=burst, policy=policy)) - budget)]
+    )
     assert (surplus - np.minimum.accumulate(surplus)).max() <= burst + 1e-6
 
 
@@ -86,8 +88,15 @@ def test_a_selector_that_needs_attention_forces_the_local_pass():
 
 
 def test_the_arbiter_follows_its_table():
-    table = [ArbiterRow(0.1, "skipping"), ArbiterRow(0.5, "conditioned"), ArbiterRow(0.9, "skipping")]
-    plays = (play(NOISE, profile=Profile(arbiter=table), policy="adaptive", budget=r.budget) for r in table)
+    table = [
+        ArbiterRow(0.1, "skipping"),
+        ArbiterRow(0.5, "conditioned"),
+        ArbiterRow(0.9, "skipping"),
+    ]
+    plays = (
+        play(NOISE, profile=Profile(arbiter=table), policy="adaptive", budget=r.budget)
+        for r in table
+    )
     assert [all(end.weak_ran for end in ends) for ends in plays] == [False, True, False]
 
 
@@ -112,6 +121,8 @@ def test_the_rate_cap_holds_over_any_two_seconds(kbps, budget):
     def size(frame, limits, has_local):
         return min(limits.max_request_bytes, 60_000)
 
-    sizes = [end.uplink_bytes for end in play(NOISE[:120], size, budget=budget, max_uplink_kbps=kbps)]
+    sizes = [
+        end.uplink_bytes for end in play(NOISE[:120], size, budget=budget, max_uplink_kbps=kbps)
+    ]
     assert np.convolve(sizes, np.ones(21)).max() <= kbps * 250
     assert kbps < 40 or sum(sizes) > 0

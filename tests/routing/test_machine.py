@@ -68,7 +68,9 @@ def test_each_frame_ends_once_whatever_the_workers_do(seed, policy, replay):
     """Answers are late, lost, doubled and out of order; the link flaps and workers die."""
     chance, frames = random.Random(seed), 200
     machine = router(policy=policy, budget=0.5, replay=replay, deadline_ms=500)
-    due = [(0.05 * ticket, ev.Admitted(ticket, chance.randrange(10**9))) for ticket in range(frames)]
+    due = [
+        (0.05 * ticket, ev.Admitted(ticket, chance.randrange(10**9))) for ticket in range(frames)
+    ]
     for _ in range(8):
         trouble = [
             ev.Link(chance.random() < 0.7, window=chance.randint(1, 8)),

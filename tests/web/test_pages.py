@@ -42,7 +42,15 @@ def test_the_run_report_shows_names_as_text(browser, scenes, tmp_path):
     labels = [f"</script>{MARKUP}"]
     local = blob_model(tmp_path / "a.onnx", 96, 12, labels)
     server = blob_model(tmp_path / "b.onnx", 320, 0, labels)
-    cli("run", tmp_path / "in", "--budget=1", "--out", tmp_path, local_model=local, server_model=server)
+    cli(
+        "run",
+        tmp_path / "in",
+        "--budget=1",
+        "--out",
+        tmp_path,
+        local_model=local,
+        server_model=server,
+    )
     browser.get((tmp_path / "report.html").as_uri())
     assert labels[0] in text(browser) and f"{MARKUP}.png" in text(browser)
     assert len(browser.find_elements("css selector", "rect")) == 12
@@ -57,13 +65,18 @@ def test_the_budget_slider(browser, evaluated):
     for key, point in ((Keys.HOME, 0), (Keys.END, -1)):
         browser.find_element("id", "budget").send_keys(key)
         score = routing["policies"]["adaptive"]["points"][point]["score"]
-        assert float(browser.find_element("css selector", ".tile b").text) == pytest.approx(score, abs=0.051)
+        assert float(browser.find_element("css selector", ".tile b").text) == pytest.approx(
+            score, abs=0.051
+        )
     assert browser.get_log("browser") == []
 
 
 @pytest.fixture(scope="module")
 def dashboard(blobs):
-    with robot(blobs) as (graph, person), started("dashboard", "--port=0", "--namespace", person.namespace) as process:
+    with (
+        robot(blobs) as (graph, person),
+        started("dashboard", "--port=0", "--namespace", person.namespace) as process,
+    ):
         yield process.stdout.readline().split()[-1], graph, person
 
 
@@ -94,7 +107,9 @@ def test_another_site_cannot_drive_it(browser, dashboard, tmp_path):
         browser.get(f"http://127.0.0.1:{site.server_port}/")
         script = "fetch(arguments[0], arguments[1]).finally(arguments[2])"
         for options in ({"mode": "no-cors"}, {"headers": {"X-Edge-Offload": "1"}}):
-            browser.execute_async_script(script, f"{address}set", {"method": "POST", "body": body, **options})
+            browser.execute_async_script(
+                script, f"{address}set", {"method": "POST", "body": body, **options}
+            )
         site.shutdown()
     rebound = http.client.HTTPConnection(address.split("/")[2])
     rebound.request("POST", "/set", body, {"Host": "other.example", "X-Edge-Offload": "1"})
