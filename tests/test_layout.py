@@ -6,8 +6,6 @@ import sys
 import pytest
 from support import ROOT
 
-from edge_offload.parameters.table import SPECS
-
 PACKAGE = ROOT / "edge_offload"
 RANKS = {"cli": 3, "bench": 2, "nodes": 1, "offline": 1}
 TRAINING = {"torch", "torchvision", "timm", "transformers", "xgboost", "sklearn"}
@@ -40,14 +38,9 @@ def test_training_libraries_stay_off_the_frame_path():
     assert not [p for p, name in imports() if name[0] in TRAINING and not p.startswith(allowed)]
 
 
-def test_the_shipped_parameter_file_is_current():
+def test_the_parameter_file_and_the_manual_match_the_table():
     script = ROOT / "scripts" / "write-reference"
     assert subprocess.run([sys.executable, script, "--check"]).returncode == 0
-
-
-def test_the_manual_names_every_parameter():
-    text = (ROOT / "docs" / "nodes.md").read_text()
-    assert [name for name in SPECS if f"`{name}`" not in text] == []
 
 
 @pytest.mark.parametrize(

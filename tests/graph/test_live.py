@@ -1,6 +1,8 @@
 """The robot's side on a live topic, as a camera driver and an operator meet it."""
 
+import importlib.util
 import math
+import re
 import time
 
 import cv2
@@ -9,7 +11,7 @@ from rcl_interfaces.srv import DescribeParameters
 from rclpy.qos import qos_profile_sensor_data
 from robot import frames, operator, robot
 from sensor_msgs.msg import CompressedImage, Image
-from support import cli, rows_of, scene, started, until
+from support import ROOT, cli, rows_of, scene, started, until
 
 from edge_offload import msg
 from edge_offload.bench import rig
@@ -90,6 +92,26 @@ def test_topics_carry_the_header_and_a_bad_frame_publishes_no_answer(running):
     until(lambda: all(messages[-1].header == good.header for messages in heard))
     assert not [m for messages in heard for m in messages if m.header.frame_id == "depth"]
     assert [messages[-1].route for messages in heard[:2]] == ["cloud", "local"]
+
+
+def test_the_manual_lists_the_topics(running):
+    node = running[1].node
+    space = node.get_namespace()
+    manual = (ROOT / "docs/nodes.md").read_text()
+    listed = set(re.findall(r"^\| `([\w/]+)` \| `(\w+)/(\w+)`", manual, re.MULTILINE))
+    if not importlib.util.find_spec("vision_msgs"):
+        listed = {row for row in listed if row[1] != "vision_msgs"}
+
+    def public():
+        return {
+            (topic.removeprefix(f"{space}/"), *kind.split("/msg/"))
+            for topic, (kind, *_) in node.get_topic_names_and_types()
+            if topic.startswith((f"{space}/", "/diagnostics"))
+            and not re.search("/pipeline/|/transition_event", topic)
+        }
+
+    until(lambda: public() >= listed)
+    assert public() == listed
 
 
 def test_filters_are_live(running):
