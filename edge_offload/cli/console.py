@@ -59,7 +59,5 @@ def ignore_signals() -> None:
 
 
 def wait_for_signal() -> None:
-    while True:
-        threading.Event().wait(
-            0.2
-        )  # a signal that another thread caught is only noticed between waits
+    while True:  # a signal that another thread caught is only noticed between waits
+        threading.Event().wait(0.2)

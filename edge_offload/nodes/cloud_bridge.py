@@ -68,7 +68,7 @@ class CloudBridge(Stage):
             "uplink_kbps": recent / 125 / _RATE_WINDOW_S,
             "in_flight": self._client.in_flight if self._client else 0,
         }
-        down = link.tried and not link.up and (self._client or not self.values["replay"])
+        down = link.tried and not link.up
         return Health(facts, f"answering locally: {link.reason}" if down else "")
 
     def _publish_link(self) -> None:

@@ -112,7 +112,8 @@ class Host:
                 raise failure
 
     def log_to_ros(self) -> None:
-        logging.getLogger("edge_offload").handlers = [_RosLog(self._nodes[0].get_logger())]
+        speaker = self.stages.get("router", self._nodes[0])
+        logging.getLogger("edge_offload").handlers = [_RosLog(speaker.get_logger())]
 
     def _spin(self, executor: Any) -> None:
         try:

@@ -1,6 +1,7 @@
 """Against the real Triton. TRITON_ENV names a virtual environment with nvidia-pytriton."""
 
 import os
+import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -37,16 +38,21 @@ def test_our_client_against_triton(blobs, scenes, tmp_path):
     cli("triton", "--out", tmp_path / "repository", **blobs)
     (packages,) = ENV.glob("lib/*/site-packages")
     triton = packages / "pytriton/tritonserver"
+    # This build has a stub for each version of Python, and the backend needs the right one.
+    version = packages.parent.name.removeprefix("python")
+    stub = triton / "python_backend_stubs" / version / "triton_python_backend_stub"
+    shutil.copy(stub, shutil.copytree(triton / "backends/python", tmp_path / "backends/python"))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [
         triton / "bin/tritonserver",
         f"--model-repository={tmp_path / 'repository'}",
-        f"--backend-directory={triton / 'backends'}",
+        f"--backend-directory={tmp_path / 'backends'}",
         *f"--grpc-address=127.0.0.1 --grpc-port={port} --allow-http=0 --allow-metrics=0".split(),
     ]
     home = subprocess.check_output([ENV / "bin/python", "-c", "import sys; print(sys.base_prefix)"])
     env = {"PYTHONPATH": str(packages), "LD_LIBRARY_PATH": f"{home.decode().strip()}/lib"}
+    env["LD_LIBRARY_PATH"] += f":{packages / 'nvidia_pytriton.libs'}"
     env["PATH"] = f"{ENV / 'bin'}:{os.defpath}"
 
     def listening():

@@ -15,7 +15,8 @@ pytestmark = pytest.mark.skipif(not shutil.which("ros2"), reason="there is no ro
 
 def launch(name, **arguments):
     file = ROOT / "launch" / f"{name}.launch.py"
-    return ["ros2", "launch", str(file), *(f"{key}:={value}" for key, value in arguments.items())]
+    ros2 = ["env", "-u", "EDGE_OFFLOAD_PARENT", "ros2"]  # the nodes' parent is not this process
+    return [*ros2, "launch", str(file), *(f"{key}:={value}" for key, value in arguments.items())]
 
 
 def test_a_replay_ends_by_itself(blobs, scenes, tmp_path):

@@ -84,9 +84,8 @@ class DetectJudge(Judge):
         rows, targets = [], []
         for pair, truth in zip(pairs, truths, strict=True):
             boxes, features = Detect.merge_candidates(*pair)
-            behind = np.where(
-                np.arange(len(boxes)) < len(pair[0]), 1, 0.5
-            )  # the server's match first
+            # The server's boxes are matched first.
+            behind = np.where(np.arange(len(boxes)) < len(pair[0]), 1, 0.5)
             counted, right = self._judged(boxes.rescored(boxes.scores * behind), truth)
             rows.append(features[counted])
             targets.append(right[counted])
