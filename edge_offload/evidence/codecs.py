@@ -33,7 +33,9 @@ class Codec:
 
     def encode(self, pixels: np.ndarray, quality: int) -> bytes:
         buffer = io.BytesIO()
-        image = Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
+        image = Image.frombytes(
+            "RGB", (pixels.shape[1], len(pixels)), pixels.tobytes(), "raw", "BGR"
+        )
         image.save(buffer, self.format, quality=quality, **self.options)
         return buffer.getvalue()
 

@@ -10,7 +10,7 @@ import numpy as np
 from edge_offload.answer import Answer
 from edge_offload.evidence.payload import MAX_PIXELS, BadPayload, Payload
 from edge_offload.media.encodings import BadImage, check_size, decode
-from edge_offload.media.picture import WHOLE, Picture, Window
+from edge_offload.media.picture import WHOLE, Picture, Window, resize
 from edge_offload.models.adapters import PATCH, Model, PatchClassifier, from_patches, to_patches
 from edge_offload.quality import recipes
 from edge_offload.tasks import TASKS
@@ -64,6 +64,6 @@ def _assemble(payload: Payload, patches: np.ndarray) -> Picture:
     under = patches.mean(axis=(0, 1, 2), keepdims=True)[0].astype(np.uint8)
     if payload.base:
         under = decode(payload.base, MAX_PIXELS).pixels
-    canvas = to_patches(cv2.resize(under, size, interpolation=cv2.INTER_CUBIC))
+    canvas = to_patches(resize(under, size, cv2.INTER_CUBIC))
     canvas[list(payload.positions)] = patches
     return Picture(from_patches(canvas, columns))

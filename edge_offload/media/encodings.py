@@ -153,4 +153,6 @@ def _from_raw(message: Any) -> np.ndarray:
     if sample == 2:
         pixels = _to_8_bits(pixels.view(">u2" if message.is_bigendian else "<u2").astype(np.uint16))
     pixels = pixels.reshape(rows, width, channels)
+    if conversion == cv2.COLOR_RGB2BGR and width == height == 1:  # OpenCV 4.5 fails on that
+        return pixels[..., ::-1].copy()
     return pixels if conversion is None else cv2.cvtColor(pixels, conversion)

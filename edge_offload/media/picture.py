@@ -9,6 +9,12 @@ Window = tuple[float, float, float, float]  # x1, y1, x2, y2 as fractions of the
 WHOLE: Window = (0.0, 0.0, 1.0, 1.0)
 
 
+def resize(pixels: np.ndarray, size: tuple[int, int], interpolation: int) -> np.ndarray:
+    if pixels.shape[:2] == (1, 1):  # OpenCV 4.5 fails on a single colour pixel
+        return np.tile(pixels, (size[1], size[0], 1))
+    return cv2.resize(pixels, size, interpolation=interpolation)
+
+
 class Picture:
     """8-bit BGR pixels and, when the frame came compressed, the bytes that it came as."""
 
@@ -40,9 +46,8 @@ class Picture:
             source = self._halves[level]
         if source.shape[:2] == (height, width):
             return source
-        if source.shape[1] >= 2 * width or source.shape[0] >= 2 * height:
-            return cv2.resize(source, (width, height), interpolation=cv2.INTER_AREA)
-        return cv2.resize(source, (width, height), interpolation=cv2.INTER_LINEAR)
+        far = source.shape[1] >= 2 * width or source.shape[0] >= 2 * height
+        return resize(source, (width, height), cv2.INTER_AREA if far else cv2.INTER_LINEAR)
 
     def size_at(self, long_side: float, multiple: int = 1) -> tuple[int, int]:
         """Width and height with this long side, each rounded to a multiple."""

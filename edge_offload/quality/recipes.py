@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from edge_offload.answer import Answer
-from edge_offload.media.picture import WHOLE, Picture, Window
+from edge_offload.media.picture import WHOLE, Picture, Window, resize
 from edge_offload.models.adapters import Model
 from edge_offload.tasks import Task
 
@@ -54,9 +54,10 @@ def _sharpen(pixels: np.ndarray) -> np.ndarray:
 
 def _super_resolve(pixels: np.ndarray) -> np.ndarray:
     """Twice the size, by bicubic interpolation and a step of back-projection."""
-    large = cv2.resize(pixels, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
+    size = 2 * pixels.shape[1], 2 * pixels.shape[0]
+    large = resize(pixels, size, cv2.INTER_CUBIC)
     again = cv2.resize(cv2.GaussianBlur(large, (0, 0), 1.0), pixels.shape[1::-1])
-    error = cv2.resize(pixels.astype(np.float32) - again, None, fx=2, fy=2)
+    error = resize(pixels.astype(np.float32) - again, size, cv2.INTER_LINEAR)
     return (large + error).clip(0, 255).round().astype(np.uint8)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from edge_offload.errors import UserError
 from edge_offload.files import check_output
+from edge_offload.media.picture import resize
 
 _TIMED_FRAMES = 8  # from whose stamps the frame rate is taken
 _USUAL_RATE = 10.0
@@ -67,5 +68,5 @@ class VideoFile:
         size = [max(1, round(scale * side)) for side in pixels.shape[1::-1]]
         canvas = np.zeros((height, width, 3), np.uint8)
         left, top = (width - size[0]) // 2, (height - size[1]) // 2
-        canvas[top : top + size[1], left : left + size[0]] = cv2.resize(pixels, size)
+        canvas[top : top + size[1], left : left + size[0]] = resize(pixels, size, cv2.INTER_LINEAR)
         return canvas

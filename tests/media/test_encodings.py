@@ -124,6 +124,15 @@ def test_a_small_file_that_claims_many_pixels(side):
         from_message(SimpleNamespace(format="png", data=bytes(data)))
 
 
+@pytest.mark.parametrize(
+    "name", [name for name in ARRAYS if not name.startswith(("y", "uy", "nv"))]
+)
+def test_a_single_pixel(name):
+    message = raw(name, ARRAYS[name][:1, :1], height=1)
+    message.width = 1
+    assert from_message(message).resized(4, 2).shape == (2, 4, 3)
+
+
 REFERENCE = """
 import json, sys, cv_bridge
 from sensor_msgs.msg import Image
