@@ -5,28 +5,37 @@ from __future__ import annotations
 import numpy as np
 from msgspec import Struct
 
-from edge_offload.answer import Answer
+from edge_offload.answer import Answer, areas
 from edge_offload.quality.scores import Quality
 from edge_offload.tasks import Task
 
 Weights = tuple[float, float, float, float, float]  # a constant, then one for each score
 _NONE: Weights = (0.0, 0.0, 0.0, 0.0, 0.0)
+_USUAL_AREA = 0.05
 
 
 def terms(quality: Quality) -> np.ndarray:
     return np.array([1.0, *quality[:4]])
 
 
+def sizes(answer: Answer) -> np.ndarray:
+    """Each box's size on a log scale, where a usual one has 0."""
+    return np.log(areas(answer.boxes).clip(1e-4) / _USUAL_AREA) / 4
+
+
 class Calibration(Struct, frozen=True):
-    """log T(q), and an offset for boxes' logits, both linear in the quality scores q."""
+    """log T(q), and an offset for boxes' logits, both linear in the quality scores q.
+
+    The offset also grows with a box's size: of two equal raw scores, the smaller box's is weaker.
+    """
 
     log_temperature: Weights = _NONE
     offset: Weights = _NONE
+    per_size: float = 0.0
 
     def apply(self, task: Task, answer: Answer, quality: Quality) -> Answer:
-        if self.log_temperature == self.offset == _NONE:
+        if self == Calibration():
             return answer
         q = terms(quality)
-        return task.calibrate(
-            answer, float(np.exp(q @ self.log_temperature)), float(q @ self.offset)
-        )
+        offsets = q @ self.offset + self.per_size * sizes(answer)
+        return task.calibrate(answer, float(np.exp(q @ self.log_temperature)), offsets)

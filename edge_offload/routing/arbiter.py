@@ -6,7 +6,7 @@ from edge_offload.errors import UserError
 from edge_offload.evidence.table import EvidenceTable
 from edge_offload.routing.events import Limits, Plan, Settings
 
-CASCADE_SKIP_SHARE = 0.55  # of the budget, that the policy `cascade` spends before the local pass
+CASCADE_SKIP_SHARE = 0.53  # of the budget, that the policy `cascade` spends before the local pass
 _ALWAYS = ("adaptive", "gate", "random")
 
 

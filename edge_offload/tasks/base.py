@@ -42,7 +42,8 @@ class Task(ABC):
         """One answer from the whole frame, which comes first, and other views of it."""
 
     @abstractmethod
-    def calibrate(self, answer: Answer, temperature: float, offset: float) -> Answer: ...
+    def calibrate(self, answer: Answer, temperature: float, offsets: np.ndarray) -> Answer:
+        """`offsets` has one for each box."""
 
     @abstractmethod
     def relabel(self, answer: Answer, classes: np.ndarray, label_count: int) -> Answer:

@@ -44,7 +44,7 @@ class Classify(Task):
         scores = np.stack([answer.scores for _, answer in views])
         return views[0][1].rescored(np.average(scores, axis=0, weights=scores.max(axis=1)))
 
-    def calibrate(self, answer: Answer, temperature: float, offset: float) -> Answer:
+    def calibrate(self, answer: Answer, temperature: float, offsets: np.ndarray) -> Answer:
         return answer.rescored(softmax(log_scores(answer) / temperature))
 
     def relabel(self, answer: Answer, classes: np.ndarray, label_count: int) -> Answer:

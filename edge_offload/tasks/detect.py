@@ -111,8 +111,8 @@ class Detect(Task):
         merged = boxes.take(np.array(kept, int)).rescored(np.array(scores)).best_first(MAX_BOXES)
         return replace(merged, inner=_inherited(whole, merged))
 
-    def calibrate(self, answer: Answer, temperature: float, offset: float) -> Answer:
-        return answer.rescored(sigmoid(logit(answer.scores) / temperature + offset))
+    def calibrate(self, answer: Answer, temperature: float, offsets: np.ndarray) -> Answer:
+        return answer.rescored(sigmoid(logit(answer.scores) / temperature + offsets))
 
     def relabel(self, answer: Answer, classes: np.ndarray, label_count: int) -> Answer:
         return replace(answer, classes=classes[answer.classes].astype(np.int32))

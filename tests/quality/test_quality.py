@@ -85,6 +85,13 @@ def test_extra_passes_keep_to_the_allowance(adapt, passes, recipe):
     assert chooser.assess(Picture(scene()), adapt, passes).local_recipe == recipe
 
 
+def test_a_small_box_is_trusted_less():
+    boxes = np.array([[0, 0, 0.5, 0.1], [0, 0, 0.5, 0.1 / np.e**2]])
+    answer = Answer(np.array([0.5, 0.5]), np.zeros(2, int), boxes)
+    scores = Calibration(per_size=2).apply(TASKS["detect"], answer, Quality()).scores
+    assert scores == pytest.approx([0.5, 1 / (1 + np.e)])
+
+
 def test_a_bad_image_lowers_confidence():
     answer, calibration = Answer(np.array([0.9, 0.1]), np.arange(2)), Calibration((0, 1, 0, 0, 0))
     tops = [

@@ -19,8 +19,8 @@ _BURSTS = (1, 2, 4, 8, 16, 32, 64)
 
 def evaluate_routing(trial: Trial) -> dict[str, Any]:
     judge, frames = trial.study.judge, range(len(trial.rows))
-    local, server = judge.score(trial.local_marks), judge.score(trial.cloud_marks(False))
-    rewards = judge.rewards(trial.local_marks, trial.cloud_marks(True))
+    local, server = judge.score(trial.local_marks), trial.server_score
+    rewards = judge.rewards(trial.local_marks, trial.cloud_marks())
 
     def point(played: Played, **setting: float) -> dict[str, Any]:
         score = judge.score(played.marks)

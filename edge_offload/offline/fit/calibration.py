@@ -15,7 +15,7 @@ from edge_offload.quality.calibration import Calibration, terms
 
 PRECISION_HIGH = 0.95  # of the top answer, over all frames in the tier `id`
 PRECISION_LOW = 0.5  # of a top answer that only just reaches the tier `top_k`
-_PRIOR = np.array([0.5, 4, 4, 4, 4] * 2)  # holds the weights near 0 when there are few frames
+_PRIOR = np.array([0.5, 4, 4, 4, 4] * 2 + [2])  # holds the weights near 0 when frames are few
 
 
 def fit_calibration(
@@ -26,13 +26,15 @@ def fit_calibration(
     q = np.stack([terms(row.seen.quality) for row in rows])
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        total, by_temperature, by_offset = loss(np.exp(q @ weights[:5]), q @ weights[5:])
-        slope = np.concatenate([by_temperature @ q, by_offset @ q])
+        total, by_temperature, by_offset, by_size = loss(
+            np.exp(q @ weights[:5]), q @ weights[5:10], weights[10]
+        )
+        slope = np.concatenate([by_temperature @ q, by_offset @ q, [by_size]])
         return total + _PRIOR @ weights**2 / 2, slope + _PRIOR * weights
 
-    bounds = [(-3, 3), *[(0, 0)] * 9] if constant else [(-3, 3)] * 5 + [(-8, 8)] * 5
-    weights = minimize(objective, np.zeros(10), jac=True, bounds=bounds).x.tolist()
-    return Calibration(tuple(weights[:5]), tuple(weights[5:]))
+    bounds = [(-3, 3), *[(0, 0)] * 10] if constant else [(-3, 3)] * 5 + [(-8, 8)] * 6
+    weights = minimize(objective, np.zeros(11), jac=True, bounds=bounds).x.tolist()
+    return Calibration(tuple(weights[:5]), tuple(weights[5:10]), weights[10])
 
 
 def fit_choice(

@@ -38,6 +38,7 @@ class EstimatorFit:
         self._rows, self._split = [*fit, *tuning], len(fit)
         self._merged = self._rewards(fit, True), self._rewards(tuning, True)
         self._alone = self._rewards(fit, False), self._rewards(tuning, False)
+        self._taught: Any = None  # the conditioned estimator's scores on the fit split
         self.files: dict[str, bytes] = {}
         self.measured: dict[str, Any] = {}
 
@@ -62,10 +63,12 @@ class EstimatorFit:
                 variants.append(
                     _Variant(f"{name}, inner {weight}", captured(scores, held_out), files)
                 )
-        self._keep_best("conditioned", variants)
+        best = self._keep_best("conditioned", variants).files
+        parts = {"conditioned.onnx": outer[0], "inner.onnx": inner[0]}
+        self._taught = sum(learners.predictions(best[name], parts[name]) for name in best)
 
     def skipping(self, trunks: Sequence[str]) -> str:
-        """Returns the trunk that won; empty for MobileNetV2-Lite, which reads pixels."""
+        """After `conditioned`. Returns the trunk that won; empty for MobileNetV2-Lite."""
         (rewards, held_out), variants = self._alone, []
         for trunk in trunks:
             rows = progress(self._rows, f"features of {trunk}")
@@ -78,8 +81,10 @@ class EstimatorFit:
                 features = self._both(
                     [image_features(net.predict(r.sample.load()), r.seen.quality) for r in rows]
                 )
-                layers = learners.ridges(features[0], _targets(rewards))
-                models = dict(zip(TARGETS, map(learners.linear, layers), strict=True))
+                # What `conditioned` expects is a less noisy target than the reward itself.
+                targets = np.column_stack([_targets(rewards), standardized(self._taught)])
+                layers = map(learners.linear, learners.ridges(features[0], targets))
+                models = dict(zip((*TARGETS, "taught"), layers, strict=True))
             for name, model in models.items():
                 merit = captured(learners.predictions(model, features[1]), held_out)
                 files = {"skipping.onnx": model}

@@ -95,7 +95,7 @@ def fit_profile(study: Study, plan: Plan, scratch: Path) -> tuple[Profile, dict[
     profile.arbiter, profile.measured["arbiter"] = fit_arbiter(trial, profile)
     profile.measured["milliseconds"] = trial.times
     profile.measured["local"] = study.judge.score(trial.local_marks)
-    profile.measured["server"] = study.judge.score(trial.cloud_marks(False))
+    profile.measured["server"] = trial.server_score
     return profile, files
 
 

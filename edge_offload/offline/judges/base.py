@@ -12,8 +12,10 @@ import numpy as np
 from edge_offload.answer import Answer
 
 RESAMPLES = 200
-# From each frame's temperature and offset to the loss and its gradients by log T and offset.
-Loss = Callable[[np.ndarray, np.ndarray], tuple[float, np.ndarray, np.ndarray]]
+# From each frame's temperature and offset, and the weight of a box's size, to the loss and its
+# gradients by log T, by offset and by that weight.
+Slopes = tuple[float, np.ndarray, np.ndarray, float]
+Loss = Callable[[np.ndarray, np.ndarray, float], Slopes]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from edge_offload.answer import Answer
-from edge_offload.offline.judges.base import Judge, Loss, Truth
+from edge_offload.offline.judges.base import Judge, Loss, Slopes, Truth
 from edge_offload.tasks.classify import log_scores
 
 
@@ -69,15 +69,13 @@ class ClassifyJudge(Judge):
         right, _, weight = np.array(marks, float).T
         logits = np.stack([log_scores(answer) for answer in answers])
 
-        def loss(
-            temperature: np.ndarray, offset: np.ndarray
-        ) -> tuple[float, np.ndarray, np.ndarray]:
+        def loss(temperature: np.ndarray, offset: np.ndarray, per_size: float) -> Slopes:
             scaled = logits / temperature[:, None]
             p = np.exp(log_softmax(scaled, axis=1))
             top = p.max(axis=1).clip(1e-6, 1 - 1e-6)
             slope = (top - right) / (1 - top) * ((p * scaled).sum(axis=1) - scaled.max(axis=1))
             total = -np.where(right, np.log(top), np.log1p(-top)) @ (weight > 0)
-            return float(total), slope * (weight > 0), np.zeros_like(offset)
+            return float(total), slope * (weight > 0), np.zeros_like(offset), 0.0
 
         return loss
 

@@ -9,8 +9,9 @@ from sklearn.linear_model import LogisticRegression
 
 from edge_offload.answer import Answer, logit, sigmoid
 from edge_offload.offline.judges import precision
-from edge_offload.offline.judges.base import Judge, Loss, Truth
+from edge_offload.offline.judges.base import Judge, Loss, Slopes, Truth
 from edge_offload.offline.judges.precision import HIT, IGNORED, Matched
+from edge_offload.quality.calibration import sizes
 from edge_offload.tasks.detect import Detect
 
 CALIBRATED_FROM = 0.3  # the raw score from which boxes count in calibration
@@ -20,7 +21,7 @@ _LOOSE = precision.STRICT[:1]
 class DetectJudge(Judge):
     metric = "mAP@0.5"
     strict_metric = "mAP@[.5:.95]"
-    trunks = ("timm/resnet18.a1_in1k",)
+    trunks = ("timm/resnet18.a1_in1k@112",)
     sample = 60
     byte_limits = (8000, 4000, 2000, 16000)
     patch_limits = (300, 120, 600)
@@ -51,26 +52,27 @@ class DetectJudge(Judge):
         return 100 * precision.swap_gains(local, server, self.class_weights)
 
     def outcomes(self, raw: Answer, shown: Answer, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
-        counted, right = self._judged(raw, truth)
-        counted &= raw.scores >= CALIBRATED_FROM
+        counted, right = self._calibrated_on(raw, truth)
         return shown.scores[counted], right[counted]
 
     def calibration_loss(self, answers: Sequence[Answer], truths: Sequence[Truth]) -> Loss:
-        judged = [self.outcomes(a, a, truth) for a, truth in zip(answers, truths, strict=True)]
-        frame = np.repeat(np.arange(len(judged)), [len(right) for _, right in judged])
-        scores, right = (np.concatenate(column) for column in zip(*judged, strict=True))
+        judged = []
+        for answer, truth in zip(answers, truths, strict=True):
+            counted, right = self._calibrated_on(answer, truth)
+            judged.append((answer.scores[counted], sizes(answer)[counted], right[counted]))
+        frame = np.repeat(np.arange(len(judged)), [len(scores) for scores, *_ in judged])
+        scores, size, right = (np.concatenate(column) for column in zip(*judged, strict=True))
         logits = logit(scores)
 
-        def loss(
-            temperature: np.ndarray, offset: np.ndarray
-        ) -> tuple[float, np.ndarray, np.ndarray]:
+        def loss(temperature: np.ndarray, offset: np.ndarray, per_size: float) -> Slopes:
             scaled = logits / temperature[frame]
-            z = scaled + offset[frame]
+            z = scaled + offset[frame] + per_size * size
             error = sigmoid(z) - right
             by_temperature, by_offset = (
                 np.bincount(frame, g, len(judged)) for g in (-error * scaled, error)
             )
-            return float((np.logaddexp(0, z) - right * z).sum()), by_temperature, by_offset
+            total = float((np.logaddexp(0, z) - right * z).sum())
+            return total, by_temperature, by_offset, float(error @ size)
 
         return loss
 
@@ -99,6 +101,10 @@ class DetectJudge(Judge):
         )
         weights[list(Detect.MERGE_CONSTANTS)] -= offset
         return list(map(float, weights * temperature))
+
+    def _calibrated_on(self, raw: Answer, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
+        counted, right = self._judged(raw, truth)
+        return counted & (raw.scores >= CALIBRATED_FROM), right
 
     def _judged(self, answer: Answer, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
         (outcome,) = precision.match(answer, truth, _LOOSE).outcomes

@@ -48,9 +48,16 @@ class Trial:
             for row in rows
         ]
 
-    def cloud_marks(self, has_local: bool) -> list[Any]:
-        """Every frame's mark when it is offloaded without limits."""
-        return [self.cloud(frame, ev.Limits(), has_local)[0] for frame in range(len(self.rows))]
+    @cached_property
+    def server_score(self) -> float:
+        """Of the server's model by itself, with neither merging nor calibration."""
+        raw = (self._finisher.aligned(row.server.answer, row.local)[0] for row in self.rows)
+        judge = self.study.judge
+        return judge.score([judge.mark(a, r.truth) for a, r in zip(raw, self.rows, strict=True)])
+
+    def cloud_marks(self) -> list[Any]:
+        """Every frame's mark when it is offloaded without limits, after its local pass."""
+        return [self.cloud(frame, ev.Limits(), True)[0] for frame in range(len(self.rows))]
 
     def play(
         self,
