@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 
 import torch
@@ -39,6 +40,8 @@ def mobilenet(side: int) -> str:
         torch.manual_seed(0)
         labels = tuple(f"class {index}" for index in range(_CLASSES))
         graph = Graph(_SsdLite(), {"image": blank(side, side)}, {}, side, labels)
-        write(graph, ModelCard("detect", target.name, side, labels), "float32", target)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the tracer's, about constants
+            write(graph, ModelCard("detect", target.name, side, labels), "float32", target)
 
     return str(build_once(cache_folder() / "bench" / f"ssdlite-{side}.onnx", build))

@@ -46,7 +46,7 @@ class Picture:
             source = self._halves[level]
         if source.shape[:2] == (height, width):
             return source
-        far = source.shape[1] >= 2 * width or source.shape[0] >= 2 * height
+        far = source.shape[1] > 2 * width or source.shape[0] > 2 * height
         return resize(source, (width, height), cv2.INTER_AREA if far else cv2.INTER_LINEAR)
 
     def size_at(self, long_side: float, multiple: int = 1) -> tuple[int, int]:

@@ -126,7 +126,7 @@ class QualityNode(Stage):
                 frame.pixels = pixels.lend(picture, self.near("router"))
             if self.values["replay"]:  # its wait for room is no part of its latency
                 frame.arrived_ns = time.monotonic_ns() - round(frame.quality_ms * 1e6)
-            self._frames.publish(frame)
+            self.hand_over(self._frames, "router", frame)
 
     def _assess(self, frame: msg.Frame, load: Callable[[], Picture]) -> Picture | None:
         start, values = time.monotonic(), self.values

@@ -248,7 +248,7 @@ class RouterNode(Stage):
             case ev.RunLocal():
                 frame = held.lent(self.near("weak_detector"))
                 job = msg.LocalJob(ticket=ticket, frame=frame, urgent=action.urgent)
-                self._jobs["weak_detector"].publish(job)
+                self.hand_over(self._jobs["weak_detector"], "weak_detector", job)
             case ev.Compose():
                 self._compose(held, action)
             case ev.Decision():
@@ -258,7 +258,7 @@ class RouterNode(Stage):
                 if held.picture and "pixels" in self.peer("output").wants:
                     outcome.pixels = pixels.lend(held.picture, self.near("output"))
                 self._meter.note(action, time.monotonic())
-                self._outcomes.publish(outcome)
+                self.hand_over(self._outcomes, "output", outcome)
         return None
 
     def _compose(self, held: Held, action: ev.Compose) -> None:
@@ -278,4 +278,4 @@ class RouterNode(Stage):
         assert self._machine is not None
         if self.active and not self._offered and self._machine.has_room() and self.can_work():
             self._offered = True
-            self._rooms.publish(msg.Room(next_index=self._next_index))
+            self.hand_over(self._rooms, "quality", msg.Room(next_index=self._next_index))

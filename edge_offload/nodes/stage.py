@@ -29,6 +29,7 @@ _REPORT_S = 1.0
 _REPEAT_S = 30.0  # for a warning that still holds
 _PAUSE_S = 5.0  # between any two warnings of one node
 _here: set[tuple[str, str]] = set()  # the nodes of this process: pipeline and role
+_inlets: dict[tuple[str, str], Callable[[Any], None]] = {}  # theirs, by pipeline and name
 log = logging.getLogger(__name__)
 
 
@@ -98,6 +99,18 @@ class Stage(Tunable):
         self, kind: type, name: str, callback: Callable[[Any], None], qos: QoSProfile = QUEUED
     ) -> None:
         self.create_subscription(kind, f"{self._prefix}/{name}", callback, qos)
+        _inlets[self._prefix, name] = callback
+
+    def hand_over(self, outlet: Any, role: str, message: Any) -> None:
+        """Publish to that node or, within this process, call it with the message itself.
+
+        rclpy lacks rclcpp's intra-process path, and a hop through DDS costs half a millisecond.
+        The callback runs on the caller's thread, so it must be quick and safe there.
+        """
+        if self.near(role):
+            _inlets[self._prefix, outlet.topic.rpartition("/")[2]](message)
+        else:
+            outlet.publish(message)
 
     def near(self, role: str) -> bool:
         """Whether that node runs in this process."""

@@ -69,4 +69,4 @@ class WeakDetector(Stage):
                 reply.error = f"the local model failed: {one_line(error)}"
         reply.elapsed_ms = self._last_ms = 1000 * (time.monotonic() - start)
         self._error = reply.error
-        self._replies.publish(reply)
+        self.hand_over(self._replies, "router", reply)
