@@ -94,18 +94,21 @@ def _rate(rows: list[rig.Row]) -> float:
 def measure_faults(frames: int) -> dict[str, Any]:
     """Under the policy `skipping`, where a fallback has most left to do."""
     images, figures = rig.photographs(rig.SIZES["VGA"]), {}
-    with rig.graph({"budget": 0}) as graph:
-        alone = graph.one_by_one(images, frames)
-    pass_ms = float(np.median([row["stages_ms"]["local"] for row in alone]))
-    with Saboteur({}, LIVE_DEADLINE_S) as saboteur:
+    alone: list[rig.Row] = []
+    dead: list[rig.Row] = []
+    with rig.graph({"budget": 0}) as local, Saboteur({}, LIVE_DEADLINE_S) as saboteur:
+        rows = local.one_by_one(images, frames)
+        pass_ms = float(np.median([row["stages_ms"]["local"] for row in rows]))
         values: dict[str, Value] = {"server": saboteur.link.address, "policy": "skipping"}
         with rig.graph(values) as graph:
             for name in FAULTS:
                 log.info("measuring: %s", name)
                 with saboteur.fault(name):
                     rows = graph.at_rate(images, 2.5 * pass_ms / 1000, 6)
-                    if name == "server killed":
-                        dead = graph.one_by_one(images, frames)
+                    if name == "server killed":  # in turns, as the machine's speed drifts
+                        for _ in range(frames):
+                            alone += local.one_by_one(images, 1)
+                            dead += graph.one_by_one(images, 1)
                 ages = [row["age_ms"] for row in rows if row["route"] != "dropped"]
                 figures[name] = {
                     "routes": dict(Counter(row["route"] for row in rows)),
