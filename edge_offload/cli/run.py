@@ -68,6 +68,8 @@ def _run(arguments: argparse.Namespace) -> None:
                 stage = host.create(role, values)
                 if role == "camera":
                     stage.source = source
+                elif role == "weak_detector":
+                    stage.shares_cores = own_server and (DEFAULTS | values)["budget"] > 0
                 host.start(role)
 
             for role in _APART[:-1]:

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 
 class WeakDetector(Stage):
+    shares_cores = False  # with a busy server, which `run` knows of
+
     def connect(self) -> None:
         self._model: Model | None = None
         self._worker, self._last_ms, self._error = Worker(self), 0.0, ""
@@ -33,7 +35,7 @@ class WeakDetector(Stage):
 
     def load(self) -> None:
         pair = resolve(self.values)
-        model = load_model(pair.local, pair.task.name, pair.runtime(self.values))
+        model = load_model(pair.local, pair.task.name, pair.runtime(self.values, self.shares_cores))
         if reason := pair.mismatch(model.card, "local"):
             raise UserError(reason)
         model.predict(Picture(np.zeros((480, 640, 3), np.uint8)))  # the first call is slow
