@@ -101,7 +101,7 @@ class Study:
         self.composer = Composer(self.task, self.card.side)
         self.scorer = Scorer(pair.scores_model)
         self._label_map = {key(theirs): ours for theirs, ours in options.label_map.items()}
-        self.judge = JUDGES[self.task.name](self._class_weights(), options.strict)
+        self.judge = JUDGES[self.task.name](self._class_weights(), options.strict, dataset.labelled)
 
     @property
     def metric(self) -> str:

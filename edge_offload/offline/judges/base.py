@@ -38,10 +38,11 @@ class Judge(ABC):
     reported_patches: tuple[int, ...]  # the first of `patch_limits` among them
     methods: tuple[str, ...]
 
-    def __init__(self, class_weights: np.ndarray, strict: bool = False) -> None:
+    def __init__(self, class_weights: np.ndarray, strict: bool, labelled: bool) -> None:
         """Classes of weight 0 are not judged. `strict` asks for AP@[.5:.95] instead of AP@0.5."""
         self.class_weights = class_weights
         self.strict = strict
+        self.labelled = labelled
 
     @abstractmethod
     def pseudo_truth(self, server: Answer) -> Truth:

@@ -15,6 +15,7 @@ from edge_offload.quality.calibration import sizes
 from edge_offload.tasks.detect import Detect
 
 CALIBRATED_FROM = 0.3  # the raw score from which boxes count in calibration
+_FULL_WEIGHT_FROM = 20  # boxes of a class, when the server's answers are the truth
 _LOOSE = precision.STRICT[:1]
 
 
@@ -46,10 +47,10 @@ class DetectJudge(Judge):
         return precision.match(answer, truth, precision.STRICT if self.strict else _LOOSE)
 
     def scores(self, marks: Sequence[Matched], counts: np.ndarray) -> np.ndarray:
-        return 100 * precision.mean_average_precision(marks, counts, self.class_weights)
+        return 100 * precision.mean_average_precision(marks, counts, self._weights(marks))
 
     def rewards(self, local: Sequence[Matched], server: Sequence[Matched]) -> np.ndarray:
-        return 100 * precision.swap_gains(local, server, self.class_weights)
+        return 100 * precision.swap_gains(local, server, self._weights(local))
 
     def outcomes(self, raw: Answer, shown: Answer, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
         counted, right = self._calibrated_on(raw, truth)
@@ -101,6 +102,14 @@ class DetectJudge(Judge):
         )
         weights[list(Detect.MERGE_CONSTANTS)] -= offset
         return list(map(float, weights * temperature))
+
+    def _weights(self, marks: Sequence[Matched]) -> np.ndarray:
+        """Without labels a rare class counts less, or one stray box would be a whole class's AP."""
+        if self.labelled:
+            return self.class_weights
+        wanted = np.concatenate([mark.wanted for mark in marks])
+        boxes = np.bincount(wanted, minlength=len(self.class_weights))
+        return self.class_weights * np.minimum(boxes / _FULL_WEIGHT_FROM, 1)
 
     def _calibrated_on(self, raw: Answer, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
         counted, right = self._judged(raw, truth)
