@@ -3,15 +3,18 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from support import cli, rows_of, started
 
 from edge_offload.errors import UserError
 from edge_offload.offline.data.datasets import read_dataset
+from edge_offload.offline.quality.train import train_scores
 from edge_offload.offline.study import Options, Study
 from edge_offload.pair import resolve
 from edge_offload.parameters.table import DEFAULTS
 from edge_offload.profile import load_profile
+from edge_offload.quality.scores import Scorer, thumbnail
 
 
 def test_evaluate_and_run_take_the_same_routes(evaluated, scenes, tmp_path):
@@ -39,6 +42,14 @@ def test_fitting_without_labels_on_a_remote_server(blobs, scenes, tmp_path):
         )
     assert "agreement with the server" in done.stdout
     assert load_profile(tmp_path).arbiter
+
+
+def test_the_condition_scores_can_be_retrained(scenes, tmp_path):
+    samples = read_dataset(str(scenes), tmp_path).samples[:4]
+    train_scores(samples, tmp_path / "scores.onnx")
+    scorer, grey = Scorer(tmp_path / "scores.onnx"), thumbnail(samples[0].load())
+    assert np.isfinite(scorer.score(grey)).all()
+    assert scorer.score(grey // 12) != scorer.score(grey) != Scorer().score(grey)
 
 
 def test_too_few_frames(blobs, scenes, tmp_path):

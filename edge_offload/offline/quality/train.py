@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.functional import adaptive_avg_pool2d, adaptive_max_pool2d
 from tqdm import tqdm
 
 from edge_offload.media.picture import Picture
@@ -20,7 +21,7 @@ from edge_offload.quality.scores import SIDE, thumbnail
 
 _EXAMPLES = 24_000
 _MOST_PER_PHOTOGRAPH = 40
-_EPOCHS = (3, 2, 4, 6)  # for blur, exposure, occlusion and distance
+_EPOCHS = (4, 3, 4, 14)  # for blur, exposure, occlusion and distance
 
 
 class ScoreNet(nn.Module):
@@ -29,15 +30,15 @@ class ScoreNet(nn.Module):
     def __init__(self, sees_level: bool) -> None:
         super().__init__()
         self.sees_level = sees_level
-        shapes = ((1, 24, 8, 4, 2, 1), (24, 48, 3, 2, 1, 1), (48, 88, 3, 2, 2, 2))
-        self.layers = nn.Sequential(
-            *(
-                layer
-                for shape in shapes
-                for layer in (nn.Conv2d(*shape, bias=False), nn.BatchNorm2d(shape[1]), nn.ReLU())
-            )
+        shapes = ((1, 24, 8, 4, 2, 1), (24, 48, 3, 2, 1, 1), (48, 72, 3, 2, 2, 2))
+        self.layers = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(*shape, bias=False), nn.BatchNorm2d(shape[1]), nn.ReLU())
+            for shape in shapes
         )
-        self.head = nn.Linear(3 * 88, 1)
+        width = 2 * sum(shape[1] for shape in shapes) + shapes[-1][1]
+        self.head = nn.Sequential(
+            nn.BatchNorm1d(width), nn.Linear(width, 24), nn.ReLU(), nn.Linear(24, 1)
+        )
 
     def forward(self, grey: torch.Tensor) -> torch.Tensor:
         x = grey[:, None].float()
@@ -46,9 +47,13 @@ class ScoreNet(nn.Module):
         else:
             x = x - x.mean((2, 3), keepdim=True)
             x = x / ((x * x).mean((2, 3), keepdim=True).sqrt() + 6)
-        maps = self.layers(x)
-        pooled = [maps.mean((2, 3)), maps.amax((2, 3)) / 4, maps[:, :, 2:-2, 2:-2].mean((2, 3))]
-        return self.head(torch.cat(pooled, 1))[:, 0]
+        pooled = []
+        for layer in self.layers:
+            x = layer(x)
+            pooled += [adaptive_avg_pool2d(x, 1), x.amax((2, 3), keepdim=True)]
+        pooled.append(x[:, :, 2:-2, 2:-2].mean((2, 3), keepdim=True))
+        # In logarithms, the ratio of two filters' responses, which tells blur, is a difference.
+        return self.head((torch.cat(pooled, 1).flatten(1) + 0.01).log())[:, 0]
 
 
 class _AllScores(nn.Module):
@@ -107,7 +112,7 @@ def _framed(
     picture: Picture, boxes: np.ndarray, random: np.random.Generator
 ) -> tuple[np.ndarray, float]:
     """The photograph from nearer or farther, and its largest subject's size; 0 if unknown."""
-    low, high = random.uniform(0, 0.12, 2), 1 - random.uniform(0, 0.12, 2)
+    low, high = 0.3 * random.random(2) ** 2, 1 - 0.3 * random.random(2) ** 2
     pixels = np.ascontiguousarray(picture.crop((*low, *high)).pixels)
     extents = (np.minimum(boxes[:, 2:], high) - np.maximum(boxes[:, :2], low)).clip(0) / (
         high - low
