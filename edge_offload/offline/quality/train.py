@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.functional import adaptive_avg_pool2d, adaptive_max_pool2d
+from torch.nn.functional import adaptive_avg_pool2d
 from tqdm import tqdm
 
 from edge_offload.media.picture import Picture
