@@ -69,7 +69,7 @@ def _run(arguments: argparse.Namespace) -> None:
                 if role == "camera":
                     stage.source = source
                 elif role == "weak_detector":
-                    stage.shares_cores = own_server and (DEFAULTS | values)["budget"] > 0
+                    stage.shares_cores = own_server and (DEFAULTS | values)["budget"] != 0
                 host.start(role)
 
             for role in _APART[:-1]:

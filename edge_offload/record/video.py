@@ -65,7 +65,7 @@ class VideoFile:
     def _fitted(self, pixels: np.ndarray) -> np.ndarray:
         width, height = self._size
         scale = min(width / pixels.shape[1], height / pixels.shape[0])
-        size = [max(1, round(scale * side)) for side in pixels.shape[1::-1]]
+        size = max(1, round(scale * pixels.shape[1])), max(1, round(scale * pixels.shape[0]))
         canvas = np.zeros((height, width, 3), np.uint8)
         left, top = (width - size[0]) // 2, (height - size[1]) // 2
         canvas[top : top + size[1], left : left + size[0]] = resize(pixels, size, cv2.INTER_LINEAR)
