@@ -60,6 +60,12 @@ def test_bad_labels_name_the_file_and_the_cause(tmp_path, layout, old, new, caus
         read(tmp_path, {name: text.replace(old, new) for name, text in LAYOUTS[layout].items()})
 
 
+@pytest.mark.parametrize(("text", "crowd"), [("0.0", False), ("1", True), ("true", True)])
+def test_iscrowd_as_tools_write_it(tmp_path, text, crowd):
+    labels = json.dumps(COCO).replace('"bbox"', f'"iscrowd": {text}, "bbox"')
+    assert read(tmp_path, {"labels.json": labels}).samples[0].annotations[0].crowd is crowd
+
+
 def test_class_folders(tmp_path):
     for name in ("cat", "dog"):
         (tmp_path / name).mkdir()

@@ -27,7 +27,7 @@ class _Object(msgspec.Struct):
     image_id: int | str
     category_id: int
     bbox: tuple[float, float, float, float]
-    iscrowd: bool = False
+    iscrowd: bool | float = False
 
     def corners(self) -> tuple[float, float, float, float]:
         x, y, width, height = self.bbox
@@ -77,7 +77,7 @@ def read_coco(path: Path) -> Dataset:
             raise UserError(f"{where} is of category {item.category_id}, which is not listed")
         _, sample = found[str(item.image_id)]
         box = common.window(item.corners(), *sample.size, where)
-        sample.annotations.append(Annotation(names[item.category_id], box, item.iscrowd))
+        sample.annotations.append(Annotation(names[item.category_id], box, bool(item.iscrowd)))
     order = {file: place for place, file in enumerate(files)}
     samples = [sample for _, sample in sorted(found.values(), key=lambda pair: order[pair[0]])]
     return Dataset(path, samples, list(names.values()), names)
