@@ -6,13 +6,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rclpy.validate_topic_name import validate_topic_name
 from sensor_msgs.msg import CompressedImage, Image
 
-from edge_offload.errors import UserError
+from edge_offload.nodes.stage import valid_topic
 
 _TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
 _DEPTH = 64  # frames are dropped by us, where they are counted, and not by the middleware
@@ -23,11 +21,8 @@ class ImageInput:
     def __init__(
         self, node: Node, topic: str, reliability: str, callback: Callable[[Any], None]
     ) -> None:
-        try:
-            validate_topic_name(topic)
-        except InvalidTopicNameException:
-            raise UserError(f"'{topic}' is not a valid topic name") from None
-        self._node, self._topic, self._reliability = node, topic, reliability
+        self._node, self._reliability = node, reliability
+        self._topic = valid_topic("image_topic", topic)
         self._callback = callback
         self._subscription: Any = None
         self._form: tuple[str, bool] | None = None  # the type, and whether it is reliable

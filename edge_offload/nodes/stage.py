@@ -12,11 +12,13 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType
+from rclpy.exceptions import InvalidTopicNameException
 from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.validate_topic_name import validate_topic_name
 
 import edge_offload.msg as msg
-from edge_offload.errors import one_line
+from edge_offload.errors import UserError, one_line
 from edge_offload.nodes.tunable import Tunable
 from edge_offload.parameters.spec import Value
 
@@ -31,6 +33,14 @@ _PAUSE_S = 5.0  # between any two warnings of one node
 _here: set[tuple[str, str]] = set()  # the nodes of this process: pipeline and role
 _inlets: dict[tuple[str, str], Callable[[Any], None]] = {}  # theirs, by pipeline and name
 log = logging.getLogger(__name__)
+
+
+def valid_topic(parameter: str, name: str) -> str:
+    try:
+        validate_topic_name(name)
+    except InvalidTopicNameException:
+        raise UserError(f"{parameter}: '{name}' is not a valid topic name") from None
+    return name
 
 
 @dataclass
@@ -49,7 +59,7 @@ class Stage(Tunable):
         self.active = self.closed = False
         self.failure: BaseException | None = None  # ends the process
         self.refusal: Exception | None = None  # why configuring failed
-        self._prefix = self.resolve_topic_name(self.values["pipeline"])
+        self._prefix = self.resolve_topic_name(valid_topic("pipeline", self.values["pipeline"]))
         self._needed: list[Any] = []
         self._peers: dict[str, tuple[msg.Heartbeat, float]] = {}
         self._instance, self._beat, self._beat_at = 0, msg.Heartbeat(), 0.0

@@ -147,6 +147,7 @@ def test_a_full_disk(blobs, scenes, tmp_path):
         (["--out=/proc/out"], "cannot write"),
         (["--set=policy=cascade"], "not fitted"),
         (["topic:/no spaces"], "valid topic"),
+        (["--set=pipeline="], "valid topic"),
     ],
 )
 def test_bad_input_gets_one_line(replayed, blobs, tmp_path, words, cause):
