@@ -157,8 +157,8 @@ class Router:
             case ev.LocalDone() if frame.local is Work.RUNNING:
                 frame.local = Work.FAILED if event.error else Work.DONE
                 frame.local_error = event.error
-                if event.seconds:
-                    self._local_s += 0.25 * (event.seconds - self._local_s)
+                if event.seconds:  # a slow pass counts at once, and is forgotten slowly
+                    self._local_s = max(event.seconds, 0.9 * self._local_s + 0.1 * event.seconds)
                 if frame.plan.after and not frame.settled and not event.error:
                     self._actions.append(ev.Estimate(frame.ticket, frame.plan.after))
             case ev.Dispatched() if frame.server is Work.COMPOSING and event.refusal:

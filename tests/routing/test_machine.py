@@ -38,6 +38,15 @@ def test_a_skipped_frame_falls_back_in_time_and_a_late_answer_is_ignored():
     assert machine.handle(ev.ServerDone(0), 1.1) == []
 
 
+def test_one_slow_pass_brings_the_next_fallback_forward():
+    machine = router()
+    offload(machine, 0, 0)
+    machine.handle(ev.ServerDone(0, "failed"), 0.1)
+    machine.handle(ev.LocalDone(0, seconds=0.3), 0.4)
+    offload(machine, 1, 1)
+    assert 1 < machine.next_wake() <= 2 - 2 * 0.3
+
+
 def test_results_wait_for_earlier_frames():
     machine = router()
     offload(machine, 0, 0)
