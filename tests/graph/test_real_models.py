@@ -7,7 +7,12 @@ import numpy as np
 import pytest
 from support import cli, rows_of
 
+from edge_offload.media.picture import Picture
 from edge_offload.media.samples import sample_photographs
+from edge_offload.pair import resolve
+from edge_offload.parameters.table import DEFAULTS
+from edge_offload.quality.chooser import Chooser
+from edge_offload.quality.scores import Scorer
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +43,13 @@ def test_classify_from_patches(photographs, tmp_path):
     assert max(row["uplink_bytes"] for row in rows) <= 5000
     assert rows[1]["classes"][0]["index"] in range(281, 286)  # the cats
     assert rows[2]["classes"][0]["label"] in ("espresso", "cup")
+
+
+def test_bottles_before_a_bare_wall_are_not_taken_for_a_covered_lens(shared):
+    video = cv2.VideoCapture(str(shared / "video/bottles.mp4"))
+    chooser = Chooser(Scorer(), resolve(DEFAULTS).profile.local_recipes, ())
+    recipes = [chooser.assess(Picture(video.read()[1]), True, 5).local_recipe for _ in range(1100)]
+    assert recipes.count("windows") < 110
 
 
 def test_a_real_bag(shared, tmp_path):

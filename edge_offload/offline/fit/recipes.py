@@ -16,6 +16,7 @@ from edge_offload.quality.recipes import CANDIDATES, passes
 from edge_offload.quality.scores import thumbnail
 
 POINTS_PER_PASS = 0.5  # that each extra pass must earn
+COSTLY_FROM = 0.4  # no extra passes below this strength, which a bare indoor scene can reach
 _ERRORS = 1.3  # standard errors by which a recipe must beat doing nothing
 _CLEAN_SHARE = 0.03  # of clean frames, at most, that a rule may take for faulty
 
@@ -37,7 +38,8 @@ def fit_recipes(
             marks, measured = _compare(study, cases, condition, ask)
             winner = _winner(study, marks)
             if winner != (own[0].recipe if own else ""):
-                own.insert(0, Rule(condition, max((below + measured) / 2, floor), winner))
+                start = max((below + measured) / 2, floor, COSTLY_FROM * (passes(winner) > 1))
+                own.insert(0, Rule(condition, start, winner))
             below = measured
             scores = {recipe or "none": study.judge.score(marks[recipe]) for recipe in marks}
             table[f"{condition} {level:.2f}"] = scores
