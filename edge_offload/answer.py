@@ -59,6 +59,11 @@ def areas(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
 
 
+def log_sizes(boxes: np.ndarray, usual_area: float = 1.0) -> np.ndarray:
+    """Each box's size on a log scale, where one of the usual area has 0."""
+    return np.log(areas(boxes).clip(1e-4) / usual_area) / 4
+
+
 def intersections(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     width = np.minimum(a[:, None, 2], b[:, 2]) - np.maximum(a[:, None, 0], b[:, 0])
     height = np.minimum(a[:, None, 3], b[:, 3]) - np.maximum(a[:, None, 1], b[:, 1])

@@ -178,9 +178,7 @@ class Study:
 
     def truth(self, sample: Sample, server: Answer) -> Truth:
         if not self.dataset.labelled:
-            return self.judge.pseudo_truth(
-                self.task.relabel(server, self.labels.from_server, len(self.labels))
-            )
+            return self.judge.pseudo_truth(self.finisher(self.pair.profile).from_server(server))
         known = [
             (place, a)
             for a in sample.annotations

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from msgspec import Struct
 
-from edge_offload.answer import Answer, areas
+from edge_offload.answer import Answer, log_sizes
 from edge_offload.quality.scores import Quality
 from edge_offload.tasks import Task
 
@@ -19,8 +19,7 @@ def terms(quality: Quality) -> np.ndarray:
 
 
 def sizes(answer: Answer) -> np.ndarray:
-    """Each box's size on a log scale, where a usual one has 0."""
-    return np.log(areas(answer.boxes).clip(1e-4) / _USUAL_AREA) / 4
+    return log_sizes(answer.boxes, _USUAL_AREA)
 
 
 class Calibration(Struct, frozen=True):

@@ -29,7 +29,7 @@ class Finisher:
     def aligned(self, server: Answer, local: Answer) -> tuple[Answer, Answer]:
         """Both raw answers in the joint labels."""
         places = np.arange(self.labels.local_count)
-        return self._from_server(server), self.task.relabel(local.bare(), places, len(self.labels))
+        return self.from_server(server), self.task.relabel(local.bare(), places, len(self.labels))
 
     def cloud(
         self, server: Answer, local: Answer | None, choice: Choice, quality: Quality | None
@@ -38,8 +38,9 @@ class Finisher:
             answer = self.task.merge(*self.aligned(server, local), choice.merge)
             calibration = choice.calibration
         else:
-            answer, calibration = self._from_server(server), choice.calibration_alone
+            answer, calibration = self.from_server(server), choice.calibration_alone
         return answer if quality is None else calibration.apply(self.task, answer, quality)
 
-    def _from_server(self, server: Answer) -> Answer:
+    def from_server(self, server: Answer) -> Answer:
+        """The server's raw answer in the joint labels."""
         return self.task.relabel(server, self.labels.from_server, len(self.labels))

@@ -8,7 +8,16 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edge_offload.answer import Answer, areas, concatenate, iou, logit, same_class_iou, sigmoid
+from edge_offload.answer import (
+    Answer,
+    areas,
+    concatenate,
+    iou,
+    log_sizes,
+    logit,
+    same_class_iou,
+    sigmoid,
+)
 from edge_offload.media.picture import Window
 from edge_offload.tasks.base import Task
 
@@ -77,10 +86,10 @@ class Detect(Task):
         lone = local.take(overlap.max(axis=0, initial=0) < 0.5)
         rival = (iou(lone.boxes, server.boxes) * server.scores).max(axis=1, initial=0)
         kin = server.scores * (lone.classes[:, None] == server.classes)
-        size = np.log(areas(server.boxes).clip(1e-4)) / 4
+        size = log_sizes(server.boxes)
         backing = logit(support.clip(0.02))
         theirs = [np.ones_like(size), logit(server.scores), size, backing, backing * size, fit]
-        size = np.log(areas(lone.boxes).clip(1e-4)) / 4
+        size = log_sizes(lone.boxes)
         ours = [np.ones_like(size), logit(lone.scores), size, rival, kin.max(axis=1, initial=0)]
         features = np.zeros((len(server) + len(lone), len(theirs) + len(ours)))
         features[: len(server), : len(theirs)] = np.column_stack(theirs)

@@ -38,12 +38,14 @@ class EstimatorFit:
         self._rows, self._split = [*fit, *tuning], len(fit)
         self._merged = self._rewards(fit, True), self._rewards(tuning, True)
         self._alone = self._rewards(fit, False), self._rewards(tuning, False)
-        self._taught: Any = None  # the conditioned estimator's scores on the fit split
         self.files: dict[str, bytes] = {}
         self.measured: dict[str, Any] = {}
 
-    def conditioned(self) -> None:
-        """Trees on the local answer, plus a linear reading of the model's inner features."""
+    def conditioned(self) -> np.ndarray:
+        """Trees on the local answer, plus a linear reading of the model's inner features.
+
+        Returns the winner's scores on the fit split.
+        """
         study, (rewards, held_out) = self._study, self._merged
         count, variants = study.labels.local_count, []
         outer = self._both(
@@ -65,10 +67,10 @@ class EstimatorFit:
                 )
         best = self._keep_best("conditioned", variants).files
         parts = {"conditioned.onnx": outer[0], "inner.onnx": inner[0]}
-        self._taught = sum(learners.predictions(best[name], parts[name]) for name in best)
+        return np.sum([learners.predictions(best[name], parts[name]) for name in best], axis=0)
 
-    def skipping(self, trunks: Sequence[str]) -> str:
-        """After `conditioned`. Returns the trunk that won; empty for MobileNetV2-Lite."""
+    def skipping(self, trunks: Sequence[str], taught: np.ndarray) -> str:
+        """Returns the trunk that won; empty for MobileNetV2-Lite, which reads pixels."""
         (rewards, held_out), variants = self._alone, []
         for trunk in trunks:
             rows = progress(self._rows, f"features of {trunk}")
@@ -82,7 +84,7 @@ class EstimatorFit:
                     [image_features(net.predict(r.sample.load()), r.seen.quality) for r in rows]
                 )
                 # What `conditioned` expects is a less noisy target than the reward itself.
-                targets = np.column_stack([_targets(rewards), standardized(self._taught)])
+                targets = np.column_stack([_targets(rewards), standardized(taught)])
                 layers = map(learners.linear, learners.ridges(features[0], targets))
                 models = dict(zip((*TARGETS, "taught"), layers, strict=True))
             for name, model in models.items():

@@ -105,14 +105,12 @@ def _recipes(study: Study, tuning: Sequence[Row], sample: int, profile: Profile)
         study, tuning[:sample], tuning, study.local
     )
     log.info("comparing preprocessing for the server's model")
-    places, count = study.labels.from_server, len(study.labels)
+    finisher = study.finisher(profile)
     profile.server_recipes, profile.measured["server_recipes"] = fit_recipes(
         study,
         tuning[: max(round(_SERVER_SAMPLE * sample), 1)],
         tuning,
-        lambda picture, recipe: study.task.relabel(
-            study.server(picture, recipe=recipe).answer, places, count
-        ),
+        lambda picture, recipe: finisher.from_server(study.server(picture, recipe=recipe).answer),
     )
 
 
@@ -139,8 +137,8 @@ def _calibration(study: Study, mixed: list[Row], tuning: list[Row], profile: Pro
 
 def _estimators(fit: EstimatorFit, plan: Plan, profile: Profile) -> dict[str, bytes]:
     log.info("training the estimators")
-    fit.conditioned()
+    taught = fit.conditioned()
     fit.edgeml()
-    profile.trunk, profile.dcsb = fit.skipping(plan.trunks), fit.dcsb()
+    profile.trunk, profile.dcsb = fit.skipping(plan.trunks, taught), fit.dcsb()
     profile.measured |= fit.measured
     return fit.files

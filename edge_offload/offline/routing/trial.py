@@ -51,7 +51,7 @@ class Trial:
     @cached_property
     def server_score(self) -> float:
         """Of the server's model by itself, with neither merging nor calibration."""
-        raw = (self._finisher.aligned(row.server.answer, row.local)[0] for row in self.rows)
+        raw = (self._finisher.from_server(row.server.answer) for row in self.rows)
         judge = self.study.judge
         return judge.score([judge.mark(a, r.truth) for a, r in zip(raw, self.rows, strict=True)])
 
